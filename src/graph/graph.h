@@ -1,0 +1,90 @@
+#pragma once
+
+#include <samebits/array.h>
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "base/index.h"
+#include "base/operation.h"
+
+/// Graph, the specification of a program: a pure DAG whose every bit the reference interpreter
+/// defines.
+namespace samebits {
+
+using NodeId = uint32_t;
+
+/// Only an `input` or a `constant` may have no elements, and no node has an empty operand.
+enum class NodeKind : uint8_t {
+  input,     ///< Row-major buffer number `payload`.
+  constant,  ///< Every element has the bits `payload`.
+  scalar,    ///< Every element is scalar argument number `payload`, which a plan takes at launch.
+  iota,      ///< Element i of one axis is i. An integer word.
+  view,      ///< The operand seen through `views[payload]`.
+  map,       ///< `operation` on operands of the node's own shape.
+  /// Folds the last axis away with add, multiply, minimum or maximum, on words, in the order of
+  /// orders.h. A float sum ends by adding +0. Float results are arithmetic, even of one element.
+  reduce,
+  /// Inclusive prefixes along the last axis, in Brent-Kung order, for the same operations. Float
+  /// results are arithmetic, the first too.
+  scan,
+  /// (..., m, k) by (..., k, n) with equal leading axes, on words, in the order of orders.h, ending
+  /// by adding +0.
+  dot,
+  /// (source, indices). The int64 indices have the node's shape, as has the source but for axis
+  /// `payload`, where the index is the coordinate. An index outside the axis is a fault.
+  gather,
+};
+
+/// Element c of a view is its source's element at `coordinates(c)` where every condition is at
+/// least zero, and has all bits zero elsewhere. Variable i is the view's own axis i. Where the
+/// conditions hold, the coordinates lie within the source.
+struct View {
+  std::vector<Index> coordinates;
+  std::vector<Index> conditions;
+};
+
+struct Node {
+  NodeKind kind = NodeKind::constant;
+  DType dtype = DType::float32;
+  Tier tier = Tier::exact;
+  Operation operation = Operation::add;
+  uint32_t shape = 0;  ///< Position in `Graph::shapes`.
+  std::array<NodeId, 3> operands{};
+  uint64_t payload = 0;
+};
+
+/// Operands come before their users.
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<Shape> shapes;
+  std::vector<View> views;
+  std::vector<NodeId> outputs;
+
+  [[nodiscard]] const Shape& shape_of(NodeId node) const { return shapes[nodes[node].shape]; }
+};
+
+inline int operand_count(const Node& node) {
+  switch (node.kind) {
+    case NodeKind::input:
+    case NodeKind::constant:
+    case NodeKind::scalar:
+    case NodeKind::iota: return 0;
+    case NodeKind::view:
+    case NodeKind::reduce:
+    case NodeKind::scan: return 1;
+    case NodeKind::dot:
+    case NodeKind::gather: return 2;
+    case NodeKind::map: break;
+  }
+  return operand_count(node.operation);
+}
+
+inline int64_t element_count(const Shape& shape) {
+  int64_t count = 1;
+  for (const int64_t extent : shape) count *= extent;
+  return count;
+}
+
+}  // namespace samebits

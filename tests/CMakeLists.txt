@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+# One program for each folder of tests/cpp. All of them may use what is in support/.
+file(GLOB support CONFIGURE_DEPENDS cpp/support/*.cpp)
+file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cpp cpp/*)
+list(REMOVE_ITEM folders support)
+
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE cpp ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support INTERFACE samebits fmt::fmt GTest::gmock GTest::gtest_main)
+if(support)
+  add_library(test_support_code STATIC ${support})
+  target_include_directories(test_support_code PRIVATE cpp ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(test_support_code PUBLIC samebits fmt::fmt GTest::gmock)
+  target_link_libraries(test_support INTERFACE test_support_code)
+endif()
+
+foreach(folder IN LISTS folders)
+  file(GLOB files CONFIGURE_DEPENDS cpp/${folder}/*.cpp)
+  add_executable(test_${folder} ${files})
+  target_link_libraries(test_${folder} PRIVATE test_support)
+  add_test(NAME ${folder} COMMAND test_${folder})
+endforeach()
