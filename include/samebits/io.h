@@ -1,0 +1,20 @@
+#pragma once
+
+#include <samebits/array.h>
+
+#include <map>
+#include <string>
+
+namespace samebits {
+
+/// Reads a NumPy `.npy` file.
+Array load_npy(const std::string& path, Device device = {});
+/// Reads every array of a `.safetensors` file.
+std::map<std::string, Array> load_safetensors(const std::string& path, Device device = {});
+
+/// Writes a `.npy` file, replacing any other atomically.
+void save(const std::string& path, const Array& array);
+/// Writes a `.safetensors` file, replacing any other atomically.
+void save(const std::string& path, const std::map<std::string, Array>& arrays);
+
+}  // namespace samebits

@@ -1,0 +1,15 @@
+#pragma once
+
+/// The whole public interface.
+
+#include <samebits/array.h>
+#include <samebits/bits.h>
+#include <samebits/device.h>
+#include <samebits/dtype.h>
+#include <samebits/error.h>
+#include <samebits/io.h>
+#include <samebits/nn.h>
+#include <samebits/operand.h>
+#include <samebits/ops.h>
+#include <samebits/random.h>
+#include <samebits/runtime.h>
