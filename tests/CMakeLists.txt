@@ -1,4 +1,8 @@
 find_package(GTest REQUIRED)
+find_library(MPFR_LIBRARY mpfr REQUIRED)
+
+# Tests take longer to compile than to run.
+add_compile_options($<$<CONFIG:Release>:-O1>)
 
 # One program for each folder of tests/cpp. All of them may use what is in support/.
 file(GLOB support CONFIGURE_DEPENDS cpp/support/*.cpp)
@@ -7,11 +11,11 @@ list(REMOVE_ITEM folders support)
 
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE cpp ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_support INTERFACE samebits fmt::fmt GTest::gmock GTest::gtest_main)
+target_link_libraries(test_support INTERFACE samebits ${MPFR_LIBRARY} GTest::gmock GTest::gtest_main)
 if(support)
   add_library(test_support_code STATIC ${support})
   target_include_directories(test_support_code PRIVATE cpp ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(test_support_code PUBLIC samebits fmt::fmt GTest::gmock)
+  target_link_libraries(test_support_code PUBLIC samebits GTest::gmock)
   target_link_libraries(test_support INTERFACE test_support_code)
 endif()
 
