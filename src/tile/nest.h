@@ -75,6 +75,7 @@ enum class ExpressionKind : uint8_t {
   position,  ///< The value of `formula`, wrapped to an integer word.
   test,      ///< A bool: whether the guard holds.
   /// Int64 operand 0 if it lies in [0, `value`). Otherwise 0, and a fault if the guard holds.
+  /// A gather whose source ignores the index keeps its fault by `select(test(operand), source, 0)`.
   bound,
   load,    ///< Element `formula` of input `slot` where the guard holds; zero bits elsewhere.
   map,     ///< `operation` on the operands.
