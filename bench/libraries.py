@@ -1,0 +1,233 @@
+"""samebits and its peers behind one interface. Each imports its package when it is made."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from workloads import Array, Input
+
+Program = Callable[..., Array]
+
+
+class Library(ABC):
+    version: str
+
+    @abstractmethod
+    def random(self, spec: Input, seed: int) -> Array:
+        """Made on the device."""
+
+    def compile(self, program: Program) -> Program:
+        """A function that starts the program's work."""
+        return program
+
+    @abstractmethod
+    def wait(self, result: Array) -> None: ...
+
+    @abstractmethod
+    def to_numpy(self, x: Array) -> np.ndarray:
+        """bfloat16 becomes float32."""
+
+    @abstractmethod
+    def gelu_tanh(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def softmax(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array: ...
+
+    @abstractmethod
+    def cross_entropy(self, logits: Array, labels: Array) -> Array: ...
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return x.cumsum(axis)
+
+    def embedding(self, table: Array, indices: Array) -> Array:
+        return table[indices]
+
+
+class Samebits(Library):
+    def __init__(self, device: str) -> None:
+        import samebits
+
+        self.sb: Any = samebits
+        self.device = device
+        self.version = self.sb.__version__
+
+    def random(self, spec: Input, seed: int) -> Array:
+        sb = self.sb
+        key, dtype = sb.random.key(seed, device=self.device), getattr(sb, spec.dtype)
+        if spec.limit is None:
+            x = sb.random.normal(key, spec.shape, dtype=dtype)
+        else:
+            x = sb.random.integers(key, spec.shape, 0, spec.limit, dtype=dtype)
+        sb.eval(x)
+        return x
+
+    def compile(self, program: Program) -> Program:
+        traced, start = self.sb.jit(program), self.sb.eval
+
+        def call(*inputs: Array) -> Array:
+            result = traced(*inputs)
+            start(result)
+            return result
+
+        return call
+
+    def wait(self, result: Array) -> None:
+        self.sb.synchronize()
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return np.asarray(x.astype(self.sb.float32) if x.dtype == self.sb.bfloat16 else x)
+
+    def gelu_tanh(self, x: Array) -> Array:
+        return self.sb.nn.gelu(x, approximate="tanh")
+
+    def softmax(self, x: Array) -> Array:
+        return self.sb.nn.softmax(x, axis=-1)
+
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
+        return self.sb.nn.layer_norm(x, weight, bias)
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        return self.sb.nn.cross_entropy(logits, labels)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return self.sb.cumulative_sum(x, axis=axis)
+
+
+class NumPy(Library):
+    """Also the reference, when its inputs are float64."""
+
+    def __init__(self, device: str = "cpu") -> None:
+        if device != "cpu":
+            raise ValueError("NumPy runs on the CPU only")
+        self.version = np.__version__
+
+    def random(self, spec: Input, seed: int) -> Array:
+        generator: Any = np.random.default_rng(seed)
+        if spec.limit is None:
+            return generator.standard_normal(spec.shape, dtype=spec.dtype)
+        return generator.integers(spec.limit, size=spec.shape, dtype=spec.dtype)
+
+    def wait(self, result: Array) -> None:
+        """NumPy has finished when it returns."""
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return np.asarray(x)
+
+    def gelu_tanh(self, x: Array) -> Array:
+        return 0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x)))
+
+    def softmax(self, x: Array) -> Array:
+        weights = np.exp(x - x.max(-1, keepdims=True))
+        return weights / weights.sum(-1, keepdims=True)
+
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
+        centred = x - x.mean(-1, keepdims=True)
+        return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-5) * weight + bias
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        shifted = logits - logits.max(-1, keepdims=True)
+        return (np.log(np.exp(shifted).sum(-1)) - shifted[np.arange(len(labels)), labels]).mean()
+
+
+class Torch(Library):
+    def __init__(self, device: str) -> None:
+        import torch
+
+        torch.set_grad_enabled(False)
+        torch.set_float32_matmul_precision("highest")
+        self.torch: Any = torch
+        self.functional: Any = torch.nn.functional
+        self.device = device
+        self.version = torch.__version__
+
+    def random(self, spec: Input, seed: int) -> Array:
+        self.torch.manual_seed(seed)
+        options = {"dtype": getattr(self.torch, spec.dtype), "device": self.device}
+        if spec.limit is None:
+            return self.torch.randn(spec.shape, **options)
+        return self.torch.randint(spec.limit, spec.shape, **options)
+
+    def wait(self, result: Array) -> None:
+        if self.device != "cpu":
+            self.torch.cuda.synchronize(self.device)
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return (x.float() if x.dtype == self.torch.bfloat16 else x).cpu().numpy()
+
+    def gelu_tanh(self, x: Array) -> Array:
+        return self.functional.gelu(x, approximate="tanh")
+
+    def softmax(self, x: Array) -> Array:
+        return x.softmax(-1)
+
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
+        return self.functional.layer_norm(x, weight.shape, weight, bias)
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        return self.functional.cross_entropy(logits, labels.long())
+
+    def embedding(self, table: Array, indices: Array) -> Array:
+        return self.functional.embedding(indices, table)
+
+
+class TorchCompile(Torch):
+    def compile(self, program: Program) -> Program:
+        self.torch.compiler.reset()  # Past a few programs, it would fall back to eager mode.
+        return self.torch.compile(program, dynamic=False, fullgraph=True)
+
+
+class Jax(Library):
+    def __init__(self, device: str) -> None:
+        kind, _, ordinal = device.partition(":")
+        os.environ["JAX_PLATFORMS"] = kind
+        import jax
+
+        jax.config.update("jax_default_device", jax.devices()[int(ordinal or 0)])
+        jax.config.update("jax_default_matmul_precision", "highest")
+        self.jax: Any = jax
+        self.version = jax.__version__
+
+    def random(self, spec: Input, seed: int) -> Array:
+        key = self.jax.random.key(seed)
+        if spec.limit is None:
+            return self.jax.random.normal(key, spec.shape, spec.dtype)
+        return self.jax.random.randint(key, spec.shape, 0, spec.limit, spec.dtype)
+
+    def compile(self, program: Program) -> Program:
+        return self.jax.jit(program)
+
+    def wait(self, result: Array) -> None:
+        result.block_until_ready()
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return np.asarray(x, np.float32 if x.dtype == "bfloat16" else x.dtype)
+
+    def gelu_tanh(self, x: Array) -> Array:
+        return self.jax.nn.gelu(x, approximate=True)
+
+    # Like the other libraries, these three work in float32 and round once.
+
+    def softmax(self, x: Array) -> Array:
+        return self.jax.nn.softmax(x.astype("float32")).astype(x.dtype)
+
+    def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:
+        normal = self.jax.nn.standardize(x.astype("float32"), epsilon=1e-5)
+        return (normal * weight + bias).astype(x.dtype)
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        chosen = self.jax.numpy.take_along_axis(logits, labels[:, None], axis=1)[:, 0]
+        losses = self.jax.nn.logsumexp(logits.astype("float32"), axis=1) - chosen
+        return losses.mean().astype(logits.dtype)
+
+
+PEERS: dict[str, Callable[[str], Library]] = {
+    "numpy": NumPy,
+    "eager": Torch,
+    "compile": TorchCompile,
+    "jax": Jax,
+}

@@ -1,0 +1,220 @@
+"""Measures rows for one library, and prints a line of JSON for each. run.py starts it."""
+
+import itertools
+import json
+import math
+import os
+import signal
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from libraries import PEERS, Library, NumPy, Samebits
+from workloads import Array, Workload, workloads
+
+Result = dict[str, Any]
+
+BATCHES = 7
+BATCH_SECONDS = 0.02
+ROW_SECONDS = 300
+# How many elements of a row are computed in float64: at each end if it is separable, else in all.
+PART_ELEMENTS = 2**18
+WHOLE_ELEMENTS = 2**25
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def time_calls(library: Library, call: Callable[[], Array]) -> float:
+    """Microseconds a call: the median of batches of back-to-back calls, with one wait a batch."""
+
+    def batch(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count - 1):
+            call()
+        library.wait(call())
+        return (time.perf_counter() - start) / count
+
+    batch(2)
+    count = max(3, round(BATCH_SECONDS / batch(2)))
+    return 1e6 * statistics.median(batch(count) for _ in range(BATCHES))
+
+
+def relative_error(
+    library: Library, workload: Workload, inputs: list[Array], result: Array
+) -> float:
+    """The distance from float64, as a relative norm. Integers are right (0) or wrong (infinity)."""
+    host = [library.to_numpy(x) for x in inputs]
+    wide = [
+        x.astype(np.float64) if spec.limit is None and spec.widen else x
+        for x, spec in zip(host, workload.inputs, strict=True)
+    ]
+    expected, actual = workload.program(NumPy(), *wide), library.to_numpy(result)
+    if actual.shape != expected.shape:
+        return math.inf
+    if expected.dtype.kind != "f":
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    return float(np.linalg.norm(np.ravel(actual - expected)) / np.linalg.norm(np.ravel(expected)))
+
+
+def check(library: Library, workload: Workload, inputs: list[Array], result: Array) -> float:
+    """The largest error on the first and last rows of the result. A result that cannot be cut is
+    checked whole or, if that is too slow, computed again for the first rows of the inputs."""
+    cut = [spec for spec in workload.inputs if spec.axis is not None]
+    length = cut[0].shape[cut[0].axis or 0]
+    row_elements = max(math.prod(cut[0].shape) // length, 1024 if workload.separable else 1)
+
+    def part(start: int, stop: int) -> list[Array]:
+        return [
+            x if spec.axis is None else x[(slice(None),) * spec.axis + (slice(start, stop),)]
+            for x, spec in zip(inputs, workload.inputs, strict=True)
+        ]
+
+    if not workload.separable:
+        if length > WHOLE_ELEMENTS // row_elements:
+            inputs = part(0, WHOLE_ELEMENTS // row_elements // 4)
+            result = workload.program(library, *inputs)
+        return relative_error(library, workload, inputs, result)
+
+    rows = result.shape[0]
+    count = min(rows, max(8, PART_ELEMENTS // row_elements))
+    halo = length - rows
+    errors = [
+        relative_error(library, workload, part(at, at + count + halo), result[at : at + count])
+        for at in (0, rows - count)
+    ]
+    return float(np.max(errors))
+
+
+def tolerance(library: Library, workload: Workload) -> float:
+    if any(spec.dtype == "bfloat16" for spec in workload.inputs):
+        return 1e-2
+    # Some peers add long rows from left to right.
+    return 1e-5 if isinstance(library, Samebits) else 2e-4
+
+
+def footprint(sb: Any, call: Callable[[], Array], inputs: list[Array]) -> Result:
+    """The kernels of one call, and its peak memory over that of its inputs and its result."""
+    sb.synchronize()
+    sb._core.reset_peak_bytes()
+    before = sb.stats()
+    result = call()
+    sb.synchronize()
+    after = sb.stats()
+    held = sum(x.nbytes for x in inputs)
+    peak = held + after["peak_bytes"] - before["bytes_in_use"]
+    return {
+        "kernels": after["launched"] - before["launched"],
+        "memory": peak / (held + result.nbytes),
+    }
+
+
+def measure_workload(library: Library, workload: Workload) -> Result:
+    inputs = [library.random(spec, seed) for seed, spec in enumerate(workload.inputs)]
+    library.wait(inputs[-1])
+    compiled = library.compile(lambda *arrays: workload.program(library, *arrays))
+    call = lambda: compiled(*inputs)
+    first = seconds(lambda: library.wait(call()))
+    error = check(library, workload, inputs, call())
+    if not error <= tolerance(library, workload):
+        return {"failure": f"the result is wrong: its relative error is {error:.3g}"}
+    result = {"us": time_calls(library, call), "first_call_ms": 1e3 * first, "error": error}
+    if isinstance(library, Samebits):
+        result |= footprint(library.sb, call, inputs)
+    return result
+
+
+def small_array(library: Samebits) -> Array:
+    """1,024 elements, on a device that has already run a kernel."""
+    x = library.sb.asarray(np.linspace(1, 2, 1024, dtype=np.float32), device=library.device)
+    np.asarray(-x)
+    return x
+
+
+def measure_first_call(library: Samebits) -> Result:
+    """From building a small fused kernel's graph to holding its result, over distinct kernels."""
+    sb, x = library.sb, small_array(library)
+    functions = (sb.exp, sb.tanh, sb.sqrt, sb.log, sb.abs)
+    combiners = (sb.add, sb.multiply, sb.maximum)
+
+    def first_call(function: Callable[..., Array], combine: Callable[..., Array]) -> float:
+        compiled = sb.stats()["compiled"]
+        elapsed = seconds(lambda: np.asarray(combine(function(x * 2 + 1), x)))
+        if sb.stats()["compiled"] != compiled + 1:
+            raise RuntimeError("the call did not compile exactly one kernel")
+        return 1e3 * elapsed
+
+    times = list(itertools.starmap(first_call, itertools.product(functions, combiners)))
+    return {"median_ms": statistics.median(times), "slowest_ms": max(times)}
+
+
+def measure_small_call(library: Samebits) -> Result:
+    sb, x = library.sb, small_array(library)
+    traced = library.compile(lambda x: x + 1)
+    return {
+        "lazy_us": time_calls(library, lambda: sb.eval(x + 1)),
+        "jit_us": time_calls(library, lambda: traced(x)),
+    }
+
+
+def measure_chain(library: Samebits) -> Result:
+    """Seconds for chains of dependent operations, with no `eval` on the way."""
+    start = small_array(library)
+
+    def chain(x: Array, operations: int) -> np.ndarray:
+        for _ in range(operations // 2):
+            x = x * 0.999999 + 0.5
+        return np.asarray(x)
+
+    if not np.array_equal(chain(start, 10_000), chain(np.asarray(start), 10_000)):
+        return {"failure": "the result differs from NumPy's"}
+    return {
+        f"{operations}_operations_s": seconds(lambda n=operations: chain(start, n))  # type: ignore[misc]
+        for operations in (10_000, 100_000, 300_000, 1_000_000)
+    }
+
+
+OVERHEADS = {
+    "first_call": measure_first_call,
+    "small_call": measure_small_call,
+    "chain": measure_chain,
+}
+
+
+def main(name: str, device: str, shrink: str, *rows: str) -> None:
+    # Whatever the libraries print goes to stderr.
+    results = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    try:
+        library = PEERS.get(name, Samebits)(device)
+    except Exception as error:
+        for _ in rows:
+            print(json.dumps({"failure": repr(error)}), file=results, flush=True)
+        return
+    known = workloads(device.startswith("cuda"), int(shrink))
+    for row in rows:
+        signal.alarm(ROW_SECONDS)
+        try:
+            if row in OVERHEADS and isinstance(library, Samebits):
+                result = OVERHEADS[row](library)
+            else:
+                result = measure_workload(library, known[row]) | {"version": library.version}
+        except Exception as error:
+            # The device may be unusable now, so run.py starts a new process for the other rows.
+            print(
+                json.dumps({"failure": f"{type(error).__name__}: {error}"}),
+                file=results,
+                flush=True,
+            )
+            return
+        print(json.dumps(result), file=results, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
