@@ -1,0 +1,19 @@
+#include "fuse/fuse.h"
+
+#include "fuse/group.h"
+
+namespace samebits {
+
+std::vector<Fusion> fuse(const Graph& graph) {
+  std::vector<Fusion> fusions;
+  for (fusion::Group& group : fusion::partition(graph)) {
+    fusion::Lowered lowered = fusion::lower(graph, group);
+    if (fusion::reshape_axes(group, std::move(lowered.indices), std::move(lowered.extents))) {
+      lowered = fusion::lower(graph, group);
+    }
+    fusions.push_back(std::move(lowered.fusion));
+  }
+  return fusions;
+}
+
+}  // namespace samebits

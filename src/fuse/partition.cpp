@@ -1,0 +1,401 @@
+/// Kernels grow backward from the last node that must be stored. Each node that a kernel needs is
+/// visited after all its users, so the places at which it is needed are known, and it either joins
+/// the kernel or is stored by an earlier one.
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <functional>
+#include <map>
+
+#include "fuse/group.h"
+
+namespace samebits::fusion {
+namespace {
+
+// What one kernel may hold. These bound compile time, registers and the depth of `lower`.
+constexpr size_t kMaxVisits = 640;
+constexpr size_t kMaxLoads = 48;
+constexpr size_t kMaxOutputs = 16;
+constexpr size_t kMaxEpilogue = 160;
+constexpr int kMaxQuotients = 48;
+constexpr int kMaxInnerAxes = 4;
+constexpr int64_t kShortFold = 8;
+constexpr int64_t kMaxInnerFold = 256;
+/// Below this many elements, a launch costs more than repeated arithmetic.
+constexpr int64_t kSmallWork = int64_t{1} << 16;
+
+/// What computing a node from the Graph's inputs takes, with shared nodes counted for each use.
+struct Cone {
+  int operations = 0;
+  int reads = 0;
+  int64_t largest_read = 0;
+  bool has_fold = false;
+
+  /// Whether computing the node again beats storing it and reading it back.
+  [[nodiscard]] bool is_cheap() const {
+    return !has_fold && reads <= 2 && operations <= (reads == 0 ? 24 : 8);
+  }
+};
+
+struct NodeState {
+  Cone cone;
+  uint32_t open_uses = 0;  ///< By nodes that have no kernel of their own yet.
+  bool stored = false;     ///< Some kernel, or the caller, reads it from memory.
+  bool written = false;    ///< A kernel has it as an output.
+};
+
+std::vector<NodeState> analyse(const Graph& graph) {
+  constexpr int kSaturated = 1 << 20;
+  std::vector<NodeState> states(graph.nodes.size());
+  for (NodeId id = 0; id < states.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    Cone& cone = states[id].cone;
+    if (node.kind == NodeKind::input) cone = {0, 1, element_count(graph.shape_of(id)), false};
+    cone.operations = node.kind == NodeKind::map || node.kind == NodeKind::gather ? 1 : 0;
+    cone.has_fold = is_fold(node);
+    for (int i = 0; i < operand_count(node); ++i) {
+      const Cone& operand = states[node.operands[i]].cone;
+      cone.operations = std::min(cone.operations + operand.operations, kSaturated);
+      cone.reads = std::min(cone.reads + operand.reads, kSaturated);
+      cone.largest_read = std::max(cone.largest_read, operand.largest_read);
+      cone.has_fold |= operand.has_fold;
+    }
+    if (is_fold(node)) cone.largest_read = element_count(graph.shape_of(id));
+  }
+  for (const NodeId output : graph.outputs) {
+    states[output].stored =
+        graph.nodes[output].kind != NodeKind::input && element_count(graph.shape_of(output)) > 0;
+  }
+  for (NodeId id = states.size(); id-- > 0;) {
+    if (!states[id].stored && states[id].open_uses == 0) continue;
+    const Node& node = graph.nodes[id];
+    for (int i = 0; i < operand_count(node); ++i) ++states[node.operands[i]].open_uses;
+  }
+  return states;
+}
+
+/// What surrounds the uses of a node.
+struct Context {
+  AxisSet axes = 0;  ///< Those that the kernel runs over there.
+  bool under_dot = false;
+  bool under_gather = false;
+};
+
+struct Demand {
+  std::vector<PlaceId> places;
+  Context context;
+};
+
+/// Whether the offset visits each position in [0, count) once, as the axes run over their extents.
+bool is_mixed_radix(const Index& offset, algebra::Extents extents, int64_t count) {
+  std::vector<IndexTerm> terms = offset.terms;
+  std::ranges::sort(terms, {}, [](const IndexTerm& term) { return std::abs(term.coefficient); });
+  int64_t stride = 1;
+  for (const IndexTerm& term : terms) {
+    if (term.quotient || std::abs(term.coefficient) != stride) return false;
+    stride *= extents[term.variable];
+  }
+  return stride == count;
+}
+
+/// One attempt at the kernel that writes `root`.
+class Grower {
+ public:
+  /// The axes in `joined`, as an earlier attempt numbered them, become one.
+  Grower(const Graph& graph, std::vector<NodeState>& states, NodeId root, AxisSet joined)
+      : graph_(graph), states_(states), root_(root), may_join_(joined == 0) {
+    const PlaceId place = places_.intern({.coordinates = root_frame(joined)});
+    demand(root, place, {.axes = root_axes_});
+    root_offset_ = algebra::flatten(places_[place].coordinates, graph.shape_of(root));
+  }
+
+  /// Returns 0, or else undoes its work and returns axes that a reduction needs as a single one.
+  AxisSet grow() {
+    while (!frontier_.empty() && wanted_as_one_ == 0) {
+      const auto next = frontier_.extract(frontier_.begin());
+      visit(next.key(), next.mapped());
+    }
+    if (wanted_as_one_ != 0) {
+      for (auto entry = undo_.rbegin(); entry != undo_.rend(); ++entry) {
+        states_[entry->first] = entry->second;
+      }
+    }
+    return wanted_as_one_;
+  }
+
+  Group finish() && {
+    for (GroupOutput& output : group_.outputs) {
+      output.spans_row = row_ != kNone && (row_kind_ == NodeKind::scan ||
+                                           (axes_of(output.frame) & axis_bit(row_)) != 0);
+    }
+    return std::move(group_);
+  }
+
+ private:
+  std::vector<Index> root_frame(AxisSet joined) {
+    const Shape& shape = graph_.shape_of(root_);
+    std::vector<Index> frame(shape.size());
+    std::vector<size_t> joined_positions;
+    Shape joined_shape;
+    AxisId earlier_axis = 0;
+    for (size_t position = 0; position < shape.size(); ++position) {
+      if (shape[position] == 1) continue;
+      if (joined & axis_bit(earlier_axis++)) {
+        joined_positions.push_back(position);
+        joined_shape.push_back(shape[position]);
+      } else {
+        frame[position] = places_.along(add_axis(shape[position], AxisRole::parallel));
+      }
+    }
+    if (joined != 0) {
+      const Index flat = places_.along(add_axis(element_count(joined_shape), AxisRole::parallel));
+      const std::vector<Index> digits = algebra::unflatten(flat, joined_shape, places_.extents());
+      for (size_t i = 0; i < digits.size(); ++i) frame[joined_positions[i]] = digits[i];
+    }
+    root_axes_ = axes_of(frame);
+    return frame;
+  }
+
+  AxisId add_axis(int64_t extent, AxisRole role) {
+    group_.axes.push_back({extent, role});
+    return places_.add_axis(extent);
+  }
+
+  NodeState& change(NodeId id) {
+    undo_.emplace_back(id, states_[id]);
+    return states_[id];
+  }
+
+  void demand(NodeId id, PlaceId place, Context context) {
+    Demand& demand = frontier_[id];
+    if (std::ranges::count(demand.places, place) == 0) demand.places.push_back(place);
+    demand.context.axes |= context.axes;
+    demand.context.under_dot |= context.under_dot;
+    demand.context.under_gather |= context.under_gather;
+  }
+
+  void visit(NodeId id, const Demand& demand) {
+    const Node& node = graph_.nodes[id];
+    const NodeState& state = states_[id];
+    const bool is_leaf = operand_count(node) == 0;
+    const bool is_output = id == root_ || (state.stored && !is_leaf);
+    const bool joins = node.kind != NodeKind::input &&
+                       (id == root_ || !is_output || can_write(id, demand)) &&
+                       (is_leaf || take(id, demand));
+    if (!joins) {
+      loads_ += demand.places.size();
+      if (node.kind != NodeKind::input) change(id).stored = true;
+      return;
+    }
+    group_.members.try_emplace(id, kNone);
+    visits_ += demand.places.size();
+    if (is_output) {
+      group_.outputs.push_back({id, places_[demand.places[0]].coordinates});
+      change(id).written = true;
+    }
+    if (state.open_uses == 0) {
+      for (int i = 0; i < operand_count(node); ++i) --change(node.operands[i]).open_uses;
+    }
+  }
+
+  /// Whether this kernel can be the one that stores a node which later ones read.
+  [[nodiscard]] bool can_write(NodeId id, const Demand& demand) const {
+    if (states_[id].open_uses != 0 || demand.places.size() != 1) return false;
+    if (demand.context.under_dot || demand.context.under_gather) return false;
+    const Place& place = places_[demand.places[0]];
+    if (!place.guard.empty() || group_.outputs.size() >= kMaxOutputs) return false;
+    const AxisSet row = row_ == kNone ? 0 : axis_bit(row_);
+    const AxisSet axes = axes_of(place.coordinates);
+    if ((axes & ~row) != (root_axes_ & ~row)) return false;
+    if (row_kind_ == NodeKind::scan && axes != root_axes_) return false;
+    const Shape& shape = graph_.shape_of(id);
+    const Index offset = algebra::flatten(place.coordinates, shape);
+    const int64_t count = element_count(shape);
+    return places_.volume(axes) == count && (algebra::compare(offset, root_offset_) == 0 ||
+                                             is_mixed_radix(offset, places_.extents(), count));
+  }
+
+  /// Makes the node a member and demands its operands, if that is possible and pays.
+  bool take(NodeId id, const Demand& demand) {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == NodeKind::view) return take_view(id, demand);
+    if (visits_ + demand.places.size() > kMaxVisits || loads_ >= kMaxLoads) return false;
+    if (is_fold(node)) return take_fold(id, demand);
+    if (id != root_ && !pays_to_compute(id, demand)) return false;
+    if (node.kind == NodeKind::gather && demand.context.under_gather) return false;
+    for (const PlaceId place : demand.places) {
+      if (node.kind == NodeKind::gather) {
+        const Index index = places_.add_gathered(graph_.shape_of(node.operands[0])[node.payload]);
+        Context inside = demand.context;
+        inside.under_gather = true;
+        this->demand(node.operands[0], places_.gather_source(node, place, index), inside);
+        this->demand(node.operands[1], place, demand.context);
+      } else {
+        for (int i = 0; i < operand_count(node); ++i) {
+          this->demand(node.operands[i], place, demand.context);
+        }
+      }
+    }
+    return true;
+  }
+
+  bool take_view(NodeId id, const Demand& demand) {
+    if (visits_ + demand.places.size() > 2 * kMaxVisits) return false;
+    const Node& node = graph_.nodes[id];
+    std::vector<PlaceId> sources;
+    for (const PlaceId place : demand.places) {
+      const PlaceId source = places_.through(graph_.views[node.payload], place).source;
+      const int quotients = quotient_count(places_[source].coordinates);
+      if (id != root_ && quotients > kMaxQuotients) return false;
+      sources.push_back(source);
+    }
+    for (const PlaceId source : sources) this->demand(node.operands[0], source, demand.context);
+    return true;
+  }
+
+  /// Whether a map or gather is better computed at each use than stored.
+  [[nodiscard]] bool pays_to_compute(NodeId id, const Demand& demand) const {
+    const Node& node = graph_.nodes[id];
+    const Cone& cone = states_[id].cone;
+    const bool widens = node.kind == NodeKind::map && node.operation == Operation::cast &&
+                        size_of(graph_.nodes[node.operands[0]].dtype) < size_of(node.dtype);
+    const bool elsewhere = states_[id].open_uses != 0 || demand.places.size() > 1;
+    const int64_t work = places_.volume(demand.context.axes);
+    const bool broadcast = element_count(graph_.shape_of(id)) < work;
+    if (demand.context.under_dot && broadcast) {
+      return widens || (cone.is_cheap() && cone.operations <= 2 && cone.reads <= 1);
+    }
+    if (elsewhere) return widens || cone.is_cheap();
+    // What follows a fold may well be broadcast along the row, where it is computed once.
+    return !broadcast || cone.has_fold || cone.operations <= 24 || work < kSmallWork;
+  }
+
+  bool take_fold(NodeId id, const Demand& demand) {
+    const Node& node = graph_.nodes[id];
+    if (states_[id].open_uses != 0 || demand.places.size() != 1) return false;
+    if (demand.context.under_dot || demand.context.under_gather) return false;
+    const PlaceId place = demand.places[0];
+    const std::vector<Index>& coordinates = places_[place].coordinates;
+    const AxisSet used = axes_of(coordinates);
+    const bool repeats = element_count(graph_.shape_of(id)) < places_.volume(used);
+    if (!places_[place].guard.empty() || repeats) return false;
+
+    const AxisSet broadcast = demand.context.axes & ~used;
+    AxisId axis = kNone;
+    if (node.kind == NodeKind::reduce) {
+      axis = reduce_axis(id, used, broadcast);
+    } else if (row_ == kNone && broadcast == 0) {
+      axis =
+          node.kind == NodeKind::scan ? scan_axis(node, coordinates) : dot_axis(node, coordinates);
+    }
+    if (axis == kNone) return false;
+    if (row_ == kNone) {
+      row_ = axis;
+      row_kind_ = node.kind;
+      group_.axes[axis].role = AxisRole::row;
+    }
+    group_.members[id] = axis;
+    const Context inside{.axes = demand.context.axes | axes_of(places_.along(axis)),
+                         .under_dot = node.kind == NodeKind::dot};
+    for (int i = 0; i < operand_count(node); ++i) {
+      this->demand(node.operands[i], places_.folded_operand(node, i, place, axis), inside);
+    }
+    return true;
+  }
+
+  /// A reduction may be broadcast along the axis that it folds, and along no other.
+  AxisId reduce_axis(NodeId id, AxisSet used, AxisSet broadcast) {
+    const Node& node = graph_.nodes[id];
+    const int64_t extent = folded_extent(graph_, node);
+    if (row_ == kNone) {
+      if (broadcast == 0) return add_axis(extent, AxisRole::row);
+      if (places_.volume(broadcast) != extent) return kNone;
+      if (std::has_single_bit(broadcast)) return std::countr_zero(broadcast);
+      if (may_join_) wanted_as_one_ = broadcast;
+      return kNone;
+    }
+    if (row_kind_ != NodeKind::reduce) return kNone;
+    const AxisSet row = axis_bit(row_);
+    if (extent == group_.axes[row_].extent && (used & ~(root_axes_ & ~row)) == 0 &&
+        (broadcast & ~row) == 0) {
+      return row_;
+    }
+    // Each lane folds an inner axis alone. That pays if the axis is short, or if the operand is
+    // made of small arrays, so that storing the result would be the main cost.
+    const bool outer_product =
+        states_[node.operands[0]].cone.largest_read <= element_count(graph_.shape_of(id));
+    const bool pays = extent <= (outer_product ? kMaxInnerFold : kShortFold);
+    const bool nested = (used & ~root_axes_ & ~row) != 0;
+    if (!pays || broadcast != 0 || nested || inner_axes_ == kMaxInnerAxes) return kNone;
+    ++inner_axes_;
+    return add_axis(extent, AxisRole::inner);
+  }
+
+  AxisId scan_axis(const Node& node, const std::vector<Index>& coordinates) {
+    const int64_t extent = folded_extent(graph_, node);
+    if (extent == 1) return add_axis(1, AxisRole::row);
+    const AxisSet last = axes_of(coordinates.back());
+    if (!std::has_single_bit(last)) return kNone;
+    const AxisId axis = std::countr_zero(last);
+    const bool whole = algebra::compare(coordinates.back(), places_.along(axis)) == 0 &&
+                       group_.axes[axis].extent == extent;
+    const AxisSet others = axes_of(std::vector(coordinates.begin(), coordinates.end() - 1));
+    return whole && (others & last) == 0 ? axis : kNone;
+  }
+
+  /// Register tiles need the rows and the columns of a product to be axes of the kernel.
+  AxisId dot_axis(const Node& node, const std::vector<Index>& coordinates) {
+    if (visits_ > kMaxEpilogue || quotient_count(coordinates) != 0) return kNone;
+    const size_t rank = coordinates.size();
+    if (coordinates[rank - 1].terms.size() > 1 || coordinates[rank - 2].terms.size() > 1) {
+      return kNone;
+    }
+    return add_axis(folded_extent(graph_, node), AxisRole::row);
+  }
+
+  const Graph& graph_;
+  std::vector<NodeState>& states_;
+  NodeId root_;
+  bool may_join_;
+
+  Group group_;
+  Places places_;
+  AxisSet root_axes_ = 0;
+  Index root_offset_;
+  AxisId row_ = kNone;
+  NodeKind row_kind_ = NodeKind::map;
+  int inner_axes_ = 0;
+  size_t visits_ = 0;
+  size_t loads_ = 0;
+  AxisSet wanted_as_one_ = 0;
+  std::map<NodeId, Demand, std::greater<>> frontier_;
+  std::vector<std::pair<NodeId, NodeState>> undo_;
+};
+
+Group grow_group(const Graph& graph, std::vector<NodeState>& states, NodeId root) {
+  Grower first(graph, states, root, 0);
+  const AxisSet joined = first.grow();
+  if (joined == 0) return std::move(first).finish();
+  Grower second(graph, states, root, joined);
+  second.grow();
+  return std::move(second).finish();
+}
+
+}  // namespace
+
+std::vector<Group> partition(const Graph& graph) {
+  std::vector<NodeState> states = analyse(graph);
+  std::vector<Group> groups;
+  for (NodeId id = states.size(); id-- > 0;) {
+    if (!states[id].stored || states[id].written) continue;
+    Group group = grow_group(graph, states, id);
+    if (std::ranges::count(group.axes, AxisRole::parallel, &GroupAxis::role) == 0) {
+      group.axes.push_back({});
+    }
+    groups.push_back(std::move(group));
+  }
+  std::ranges::reverse(groups);
+  return groups;
+}
+
+}  // namespace samebits::fusion
