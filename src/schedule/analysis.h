@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tile/nest.h"
+#include "tile/profile.h"
+
+namespace samebits::scheduling {
+
+/// A load or an output.
+struct Access {
+  const Formula* offset = nullptr;
+  const std::vector<Formula>* guard = nullptr;  ///< Null for an output.
+  AxisSet axes = 0;
+  AxisSet gathered_axes = 0;  ///< Those that its data-dependent index varies with.
+  int64_t element_bytes = 0;
+};
+
+/// What the generators ask about a Nest.
+class Analysis {
+ public:
+  Analysis(const Nest& nest, const Profile& profile);
+
+  const Nest& nest;
+  const Profile& profile;
+  std::vector<AxisSet> dependencies;
+  std::vector<Access> accesses;
+  AxisSet parallel = 0;
+  AxisId row = kNone;
+
+  [[nodiscard]] bool is_gpu() const { return profile.target != Target::cpu; }
+  [[nodiscard]] Parameter range(AxisId axis) const {
+    return range_of(nest, nest.axes[axis].extent);
+  }
+  [[nodiscard]] int64_t most(AxisId axis) const { return range(axis).most; }
+  /// The extent to plan for: a parameter's is the middle of its range, and no rounder than it must
+  /// be.
+  [[nodiscard]] int64_t typical(AxisId axis) const;
+  [[nodiscard]] double volume(AxisSet axes) const;
+  [[nodiscard]] bool depends(ExpressionId expression, AxisId axis) const {
+    return axis != kNone && (dependencies[expression] & axis_bit(axis)) != 0;
+  }
+
+  [[nodiscard]] Access access_of(ExpressionId load) const;
+  [[nodiscard]] Access access_of(const Output& output) const;
+  /// Whether neighbours along the axis are mostly neighbours in memory.
+  [[nodiscard]] static bool is_contiguous(const Access& access, AxisId axis);
+  /// The longest run along the axis, up to `limit`, that the access may claim as a vector.
+  [[nodiscard]] int64_t run_length(const Access& access, AxisId axis, int64_t limit) const;
+  /// The run along the axis that gives the main accesses 16 bytes each, where a GPU's alignment
+  /// allows; 1 if none of them is contiguous.
+  [[nodiscard]] int64_t vector_length(AxisId axis) const;
+
+  /// The axis along which lanes run most cheaply.
+  [[nodiscard]] AxisId lead_axis(AxisSet candidates) const;
+  /// A parallel axis along which a large access is contiguous although it is not along `lead`.
+  [[nodiscard]] AxisId cross_axis(AxisId lead) const;
+  /// The parallel axes with `first` in front, if it is one, and the rest by their strides in output
+  /// 0.
+  [[nodiscard]] std::vector<AxisId> parallel_order(AxisId first) const;
+
+  /// `wanted` elements for each lane, or fewer if the unrolled code would be too long.
+  [[nodiscard]] int64_t affordable_items(int64_t wanted) const;
+
+  /// The reduce, scan or dot expressions along the row.
+  [[nodiscard]] std::vector<ExpressionId> row_folds() const;
+
+ private:
+  [[nodiscard]] bool is_aligned(Size size, int64_t run) const;
+  [[nodiscard]] bool steps_in_runs(const Formula& formula, AxisId axis, int64_t run) const;
+  [[nodiscard]] bool is_main(const Access& access) const;
+  [[nodiscard]] double cost_with_lanes_along(AxisId axis) const;
+};
+
+/// The exponent of the least power of two that is at least `count`.
+int bits_for(int64_t count);
+
+}  // namespace samebits::scheduling

@@ -1,0 +1,262 @@
+/// Products whose register tiles read their factors where they lie, or from a panel that a CPU task
+/// packs once for many rows. With few outputs, the chains of Dot's order run side by side and a
+/// second stage adds them.
+#include <algorithm>
+#include <optional>
+
+#include "algebra/index.h"
+#include "graph/orders.h"
+#include "schedule/fold.h"
+#include "schedule/product.h"
+
+namespace samebits::scheduling {
+namespace {
+
+using algebra::ceil_quotient;
+using enum VariableKind;
+
+struct DirectPlan {
+  Layout layout;
+  AxisId lead = kNone;
+  bool packs = false;
+  bool splits = false;
+};
+
+/// The unrolled steps along the contracted axis, so that they need no mask if that is possible.
+int64_t whole_steps(const Analysis& analysis, int64_t wanted) {
+  while (analysis.range(analysis.row).divisor % wanted != 0) wanted /= 2;
+  return wanted;
+}
+
+/// Gives the chains to idle lanes and to the grid. Whole segments make the second stage simple.
+void split_chains(const Analysis& analysis, DirectPlan& plan) {
+  Layout& layout = plan.layout;
+  if (analysis.is_gpu()) {
+    layout.add_bits(analysis.row, lane, layout.free_lanes());
+  } else {
+    layout.add_simd_lanes(analysis.row);
+  }
+  layout.add(analysis.row, grid, int64_t{1} << layout.remaining_bits(analysis.row));
+  plan.splits = true;
+}
+
+void lay_out_gpu(const Analysis& analysis, const Product& product, DirectPlan& plan) {
+  Layout& layout = plan.layout;
+  const std::vector<AxisId> order = analysis.parallel_order(plan.lead);
+  layout.spread_bits(order, lane, layout.free_lanes());
+  const AxisId rows = product.rows().axis;
+  const bool many_rows = rows != kNone && layout.remaining(rows) > 1;
+  if (many_rows) layout.add_bits(rows, unrolled, 2);
+  const double units = analysis.profile.units;
+  if (layout.parallel_tiles() >= 8 * units) layout.spread_bits(order, warp, 2);
+  lay_out_chain(layout, analysis.row, analysis.affordable_items(many_rows ? 8 : 32), kDotChain);
+  if (layout.parallel_tiles() < 4 * units && analysis.range(analysis.row).least > 2 * kDotChain) {
+    split_chains(analysis, plan);
+  }
+}
+
+void lay_out_cpu(const Analysis& analysis, const Product& product, DirectPlan& plan) {
+  constexpr int64_t kTileRows = 6;
+  constexpr int64_t kPanelBytes = 256;
+  const Profile& profile = analysis.profile;
+  const AxisId row = analysis.row;
+  Layout& layout = plan.layout;
+  if (analysis.volume(analysis.parallel) < 4 &&
+      analysis.range(row).least > profile.lanes * kDotChain) {
+    lay_out_chain(layout, row, profile.lanes, kDotChain);
+    split_chains(analysis, plan);
+    return;
+  }
+  const AxisId rows = product.rows().axis == plan.lead ? kNone : product.rows().axis;
+  const int64_t height = rows == kNone ? 1 : analysis.most(rows);
+  const bool turns = product.columns().runs_along_row || product.columns().axis == kNone;
+  plan.packs = height > (turns ? kTileRows : 2 * kTileRows) && product.columns().axis != kNone &&
+               analysis.most(row) <= kDotSegment;
+
+  // Accumulators take three quarters of the registers.
+  const auto size = static_cast<int64_t>(size_of(analysis.nest.expressions[product.dot].dtype));
+  const int64_t tile_rows = ceil_quotient(height, ceil_quotient(height, kTileRows));
+  int64_t vectors = int64_t{profile.vector_registers} * 3 / size / tile_rows;
+  if (turns && !plan.packs) vectors = 1;
+  layout.add_simd_lanes(plan.lead);
+  layout.add_bits(plan.lead, unrolled, bits_for(std::min<int64_t>(vectors, 8) + 1) - 1);
+  if (rows != kNone) layout.add(rows, unrolled, tile_rows);
+  if (plan.packs) {
+    const int64_t panels = kPanelBytes / size / layout.span(plan.lead);
+    layout.add(plan.lead, loop, std::min(panels, layout.remaining(plan.lead)));
+    // A task takes as many rows as leaves each thread several tasks.
+    const double others = layout.parallel_tiles() /
+                          static_cast<double>(ceil_quotient(analysis.typical(rows), tile_rows));
+    const auto pieces = static_cast<int64_t>(profile.units == 1 ? 0 : 4.0 * profile.units / others);
+    const int64_t tiles = layout.remaining(rows);
+    layout.add(
+        rows, loop,
+        std::max(ceil_quotient(tiles, std::max<int64_t>(pieces, 1)), std::min<int64_t>(tiles, 8)));
+  }
+  lay_out_chain(layout, row, turns && !plan.packs ? profile.lanes : whole_steps(analysis, 4),
+                kDotChain);
+}
+
+/// The wide factor's part for one task, with dimensions (column in a tile, contracted axis, tile).
+class Panel {
+ public:
+  Panel(StageBuilder& builder, const Product& product, AxisId columns)
+      : builder_(builder), factor_(product.columns()), columns_(columns) {
+    const Analysis& analysis = builder.analysis;
+    const AxisId row = analysis.row;
+    for (const Digit& digit : builder.layout.digits[columns]) {
+      if (digit.kind == loop) tiles_ = digit.extent;
+      if (digit.kind == lane || digit.kind == unrolled) width_ *= digit.extent;
+    }
+    // A factor that runs the other way is read in squares, which the emitter transposes.
+    const int64_t square = factor_.runs_along_row ? analysis.profile.lanes : 1;
+    const int64_t steps = ceil_quotient(builder.layout.span(row), square);
+    region_ =
+        builder.add_region(Space::shared, analysis.nest.expressions[factor_.expression].dtype,
+                           {{.extent = width_}, {.extent = steps * square}, {.extent = tiles_}});
+    Point point = builder.point();
+    point[row] = {};
+    for (int64_t stride = 1; stride < square; stride *= 2) {
+      Digit digit;
+      builder.declare(digit);
+      add_term(point[row], digit.variable, stride);
+    }
+    builder.open_loop(row, {loop, steps, square}, point[row]);
+    const int loops = 1 + builder.open_loops(columns, point);
+    ValueId value = builder.value(factor_.expression, point);
+    if (!analysis.depends(factor_.expression, row))
+      value = builder.pad(value, product.dot, point[row]);
+    builder.write(region_, value, cell_at(point));
+    builder.close_loops(loops);
+    builder.barrier();
+  }
+
+  ValueId read(const Point& point) {
+    return builder_.read(region_, factor_.expression, cell_at(point));
+  }
+
+ private:
+  [[nodiscard]] std::vector<Affine> cell_at(const Point& point) const {
+    std::vector<Affine> cell{{}, point[builder_.analysis.row], {}};
+    for (const auto [variable, coefficient] : point[columns_].terms) {
+      if (coefficient < width_) {
+        add_term(cell[0], variable, coefficient);
+      } else if (coefficient < width_ * tiles_) {
+        add_term(cell[2], variable, 1);
+      }
+    }
+    return cell;
+  }
+
+  StageBuilder& builder_;
+  const Factor& factor_;
+  AxisId columns_;
+  int64_t width_ = 1;
+  int64_t tiles_ = 1;
+  uint32_t region_ = kNone;
+};
+
+/// The second stage of a split product: `region` holds each chain's total, by output and then
+/// chain.
+void add_chains(const Analysis& analysis, const Product& product, const DirectPlan& plan,
+                uint32_t region, Kernel& kernel) {
+  const AxisId row = analysis.row;
+  const int64_t chains = plan.layout.span(row) / kDotChain;
+  Layout layout = plan.layout;
+  layout.digits[row].clear();
+  StageBuilder builder(analysis, kernel, layout, plan.lead);
+  Point point = builder.point();
+
+  Digit chain{unrolled, std::min(chains, kDotSegment / kDotChain), kDotChain};
+  builder.declare(chain);
+  point[row] = coordinate_of({chain});
+  const int64_t segments = chains / chain.extent;
+  ValueId accumulator = kNone;
+  if (segments > 1) {
+    Instruction declaration = builder.for_fold(Opcode::accumulator, product.dot);
+    declaration.order = FoldOrder::tree;
+    accumulator = builder.append(std::move(declaration));
+    builder.open_loop(row, {loop, segments, kDotSegment}, point[row]);
+  }
+  std::vector<Affine> cell = cell_of(parallel_digits(builder, product.dot, Space::scratch));
+  cell.push_back(point[row]);
+  for (AffineTerm& term : cell.back().terms) term.coefficient /= kDotChain;
+  ValueId total = builder.pad(builder.read(region, product.dot, cell), product.dot, point[row]);
+  total = builder.reduce(total, product.dot, chain.variable, FoldOrder::chain);
+  if (segments > 1) {
+    builder.append(builder.for_fold(Opcode::accumulate, product.dot, {accumulator, total, kNone}));
+    builder.close_loops();
+    total =
+        builder.append(builder.for_fold(Opcode::total, product.dot, {accumulator, kNone, kNone}));
+  }
+  store_product(builder, product, point, total);
+  builder.commit();
+}
+
+uint32_t park_chains(StageBuilder& builder, const Product& product, ValueId total) {
+  Digits digits = parallel_digits(builder, product.dot, Space::scratch);
+  std::vector<Affine> cell = cell_of(digits);
+  cell.emplace_back();
+  for (const Digit& digit : builder.layout.digits[builder.analysis.row]) {
+    if (digit.stride >= kDotChain) add_term(cell.back(), digit.variable, digit.stride / kDotChain);
+  }
+  digits.push_back({.extent = builder.layout.span(builder.analysis.row) / kDotChain});
+  const DType dtype = builder.analysis.nest.expressions[product.dot].dtype;
+  const uint32_t region = builder.add_region(Space::scratch, dtype, digits);
+  builder.write(region, total, std::move(cell));
+  return region;
+}
+
+}  // namespace
+
+void generate_direct_product(const Analysis& analysis, const Product& product, bool plain,
+                             Kernel& kernel) {
+  const AxisId columns = product.columns().axis;
+  DirectPlan plan{Layout(analysis),
+                  columns != kNone ? columns : analysis.lead_axis(analysis.parallel)};
+  if (plain) {
+    plan.layout.add_simd_lanes(plan.lead);
+    lay_out_chain(plan.layout, analysis.row, 1, kDotChain);
+  } else if (analysis.is_gpu()) {
+    lay_out_gpu(analysis, product, plan);
+  } else {
+    lay_out_cpu(analysis, product, plan);
+  }
+  lay_out_chain_loops(plan.layout, analysis.row);
+  plan.layout.add_grid();
+  kernel.name = "product";
+  if (plan.packs) kernel.name += "_packed";
+  if (plan.splits) kernel.name += "_split";
+
+  StageBuilder builder(analysis, kernel, plan.layout, plan.lead);
+  std::optional<Panel> panel;
+  Point point = builder.point();
+  int loops = 0;
+  if (plan.packs) {
+    panel.emplace(builder, product, plan.lead);
+    loops += builder.open_loops(product.rows().axis, point);
+    loops += builder.open_loops(plan.lead, point);
+  }
+  const FactorSource source = [&](const Point& inner) {
+    std::array<ValueId, 2> values{};
+    for (size_t side = 0; side < 2; ++side) {
+      const ExpressionId factor = product.factors[side].expression;
+      const ValueId value =
+          panel && side == product.wide ? panel->read(inner) : builder.value(factor, inner);
+      values[side] = builder.padded(value, factor, product.dot, inner);
+    }
+    return values;
+  };
+  const ValueId total = contract(builder, product, point, source);
+  if (plan.splits) {
+    const uint32_t region = park_chains(builder, product, total);
+    builder.commit();
+    add_chains(analysis, product, plan, region, kernel);
+    return;
+  }
+  store_product(builder, product, point, total);
+  builder.close_loops(loops);
+  builder.commit();
+}
+
+}  // namespace samebits::scheduling

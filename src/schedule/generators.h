@@ -1,0 +1,18 @@
+#pragma once
+
+#include "schedule/analysis.h"
+#include "tile/tile.h"
+
+/// One generator for each loop structure. Each fills in the kernel's name, regions and stages.
+namespace samebits::scheduling {
+
+/// No row: every element stands alone.
+void generate_map(const Analysis& analysis, bool plain, Kernel& kernel);
+/// Any chain of reductions along the row, whose results may be broadcast back.
+void generate_row(const Analysis& analysis, bool plain, Kernel& kernel);
+/// One scan along the row.
+void generate_scan(const Analysis& analysis, bool plain, Kernel& kernel);
+/// One dot along the row.
+void generate_contraction(const Analysis& analysis, bool plain, Kernel& kernel);
+
+}  // namespace samebits::scheduling

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <ranges>
+
+#include "schedule/builder.h"
+#include "schedule/generators.h"
+
+namespace samebits::scheduling {
+namespace {
+
+using enum VariableKind;
+
+/// Each thread holds a square that is a vector along both axes, and so transposes in registers. A
+/// warp's squares cover whole sectors of both arrays.
+void lay_out_gpu_transpose(const Analysis& analysis, AxisId lead, AxisId cross, Layout& layout) {
+  const std::vector<AxisId> order = analysis.parallel_order(lead);
+  const int side = bits_for(analysis.affordable_items(16)) / 2;
+  const int lead_vector = std::min(bits_for(analysis.vector_length(lead)), side + 1);
+  const int cross_vector = std::min(bits_for(analysis.vector_length(cross)), side + 1);
+  layout.add_bits(lead, unrolled, lead_vector);
+  layout.add_bits(cross, unrolled, cross_vector);
+  layout.add_bits(lead, lane, 3);
+  layout.add_bits(cross, lane, layout.free_lanes());
+  layout.spread_bits(order, lane, layout.free_lanes());
+  layout.add_bits(lead, unrolled, side - lead_vector);
+  layout.add_bits(cross, unrolled, side - cross_vector);
+  layout.spread_bits(order, warp, 1 + layout.add_bits(cross, warp, 2));
+}
+
+void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
+  const Profile& profile = analysis.profile;
+  std::vector<AxisId> order = analysis.parallel_order(lead);
+  const int64_t vector = analysis.vector_length(lead);
+  int items = bits_for(analysis.affordable_items(std::max<int64_t>(profile.map_items, vector)));
+  items -= std::min(items, bits_for(vector));
+  layout.add_bits(lead, unrolled, bits_for(analysis.affordable_items(vector)));
+  layout.spread_bits(order, lane, layout.free_lanes());
+  layout.spread_bits(order, warp, bits_for(profile.map_warps));
+  // Items on the second axis share whatever is broadcast along it.
+  if (order.size() > 1) std::swap(order[0], order[1]);
+  for (; items > 0 && layout.parallel_tiles() >= 16.0 * profile.units; --items) {
+    layout.spread_bits(order, unrolled, 1);
+  }
+}
+
+void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& layout) {
+  constexpr int64_t kTaskVectors = 256;
+  constexpr int64_t kTransposedSide = 128;
+  layout.add_simd_lanes(lead);
+  if (cross != kNone) {
+    layout.add_bits(cross, unrolled, bits_for(analysis.affordable_items(analysis.profile.lanes)));
+    for (const AxisId axis : {lead, cross}) {
+      layout.add(axis, loop, std::min(layout.remaining(axis), kTransposedSide / layout.span(axis)));
+    }
+    return;
+  }
+  const int64_t items = analysis.affordable_items(analysis.profile.map_items);
+  for (int64_t count = 1; count < items && layout.remaining(lead) >= 8; count *= 2) {
+    layout.add_bits(lead, unrolled, 1);
+  }
+  int64_t iterations = kTaskVectors / items;
+  for (const AxisId axis : analysis.parallel_order(lead)) {
+    const int64_t count = std::min(layout.remaining(axis), iterations);
+    layout.add(axis, loop, count);
+    iterations /= count;
+  }
+}
+
+}  // namespace
+
+void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
+  const AxisId lead = analysis.lead_axis(analysis.parallel);
+  const AxisId cross = plain ? kNone : analysis.cross_axis(lead);
+  Layout layout(analysis);
+  if (plain) {
+    layout.add_simd_lanes(lead);
+  } else if (!analysis.is_gpu()) {
+    lay_out_cpu(analysis, lead, cross, layout);
+  } else if (cross != kNone) {
+    lay_out_gpu_transpose(analysis, lead, cross, layout);
+  } else {
+    lay_out_gpu(analysis, lead, layout);
+  }
+  layout.add_grid();
+  kernel.name = cross == kNone ? "map" : "map_transposed";
+
+  StageBuilder builder(analysis, kernel, layout, lead);
+  Point point = builder.point();
+  const std::vector<AxisId> order = analysis.parallel_order(lead);
+  int loops = 0;
+  for (const AxisId axis : std::views::reverse(order)) loops += builder.open_loops(axis, point);
+  builder.store_outputs(point, false);
+  builder.close_loops(loops);
+  builder.commit();
+}
+
+}  // namespace samebits::scheduling

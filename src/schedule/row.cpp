@@ -1,0 +1,315 @@
+/// The row generator. Its forms differ only in their layouts: lanes run along the row or along a
+/// parallel axis; a row without loops stays in registers between passes, and one with loops is read
+/// again; a row with a grid digit takes two stages for each pass.
+#include <algorithm>
+
+#include "graph/orders.h"
+#include "schedule/fold.h"
+#include "schedule/generators.h"
+
+namespace samebits::scheduling {
+namespace {
+
+using enum VariableKind;
+
+/// The reductions of each pass over the row: those that need only the results of earlier passes.
+std::vector<std::vector<ExpressionId>> passes_of(const Analysis& analysis) {
+  const std::vector<Expression>& expressions = analysis.nest.expressions;
+  std::vector<size_t> needed(expressions.size());
+  std::vector<std::vector<ExpressionId>> passes;
+  for (ExpressionId id = 0; id < expressions.size(); ++id) {
+    for (const ExpressionId operand : expressions[id].operands) {
+      if (operand != kNone) needed[id] = std::max(needed[id], needed[operand]);
+    }
+    if (expressions[id].axis != analysis.row) continue;
+    passes.resize(std::max(passes.size(), needed[id] + 1));
+    passes[needed[id]++].push_back(id);
+  }
+  return passes;
+}
+
+bool writes_rows(const Analysis& analysis) {
+  return std::ranges::any_of(analysis.nest.outputs, [&](const Output& output) {
+    return (output.axes & axis_bit(analysis.row)) != 0;
+  });
+}
+
+/// How many bits of the row each part of the machine counts. Loops count the rest.
+struct RowBits {
+  int vector = 0;
+  int lanes = 0;
+  int items = 0;  ///< Registers besides the vector's.
+  int warps = 0;
+  int cluster = 0;
+  int grid = 0;
+};
+
+class RowLayout {
+ public:
+  RowLayout(const Analysis& analysis, int sweeps, bool plain)
+      : layout(analysis),
+        lead(analysis.lead_axis(analysis.parallel | (plain ? 0 : axis_bit(analysis.row)))),
+        analysis_(analysis),
+        profile_(analysis.profile),
+        row_(analysis.row),
+        order_(analysis.parallel_order(lead)),
+        length_(layout.remaining_bits(row_)),
+        sweeps_(sweeps),
+        ordered_(any_ordered(analysis.nest, analysis.row_folds())) {
+    if (plain) {
+      layout.add_simd_lanes(lead);
+      place({});
+    } else if (!analysis.is_gpu()) {
+      lay_out_cpu();
+    } else if (lead == row_) {
+      lay_out_gpu_rows();
+    } else {
+      lay_out_gpu_columns();
+    }
+    layout.add_grid();
+  }
+
+  Layout layout;
+  AxisId lead;
+
+ private:
+  /// The bits of the row that go to the grid so that there are about `wanted` blocks, each with at
+  /// least 2^`least` elements of the row.
+  [[nodiscard]] int split_bits(double wanted, int least) const {
+    const double blocks = layout.parallel_tiles();
+    if (4 * blocks > wanted) return 0;
+    const int bits =
+        std::min(bits_for(static_cast<int64_t>(wanted / blocks) + 1) - 1, length_ - least);
+    return bits >= 2 ? bits : 0;
+  }
+
+  void lay_out_cpu() {
+    constexpr int kLeastTaskBits = 15;
+    RowBits bits;
+    const double tasks = profile_.units == 1 ? 0 : 8.0 * profile_.units;
+    if (lead == row_) {
+      bits.lanes = layout.free_lanes();
+      bits.items = bits_for(analysis_.affordable_items(profile_.row_items));
+      bits.grid = split_bits(tasks, kLeastTaskBits);
+    } else {
+      layout.add_simd_lanes(lead);
+      const int items = bits_for(analysis_.affordable_items(16));
+      const bool streams = analysis_.vector_length(lead) > 1;
+      bits.items = std::min(length_, streams ? items / 2 : items);
+      layout.add_bits(lead, unrolled, streams ? items - bits.items : 0);
+      bits.grid = split_bits(tasks, kLeastTaskBits - bits_for(layout.span(lead)));
+    }
+    place(bits);
+  }
+
+  void lay_out_gpu_rows() {
+    constexpr int kBusyWarpBits = 4;  // A block of this many warps leaves room for another.
+    const double rows = analysis_.volume(analysis_.parallel);
+    const bool is_small =
+        rows * static_cast<double>(analysis_.typical(row_)) < 16384.0 * profile_.units;
+    const int items = bits_for(analysis_.affordable_items(is_small ? 8 : profile_.row_items));
+    RowBits bits;
+    int left = length_;
+    const auto take = [&](int& field, int most) {
+      const int count = std::clamp(most - field, 0, left);
+      field += count;
+      left -= count;
+    };
+    take(bits.vector, std::min(bits_for(analysis_.vector_length(row_)), items));
+    // Short rows share a warp, which saves shuffles, so long as each takes whole sectors.
+    take(bits.lanes, std::clamp(left - (is_small ? 0 : 2), 3, layout.free_lanes()));
+    take(bits.items, items - bits.vector);
+
+    const int resident = left + bits.items + bits.vector;
+    const int capacity = bits_for(analysis_.affordable_items(profile_.row_items));
+    const int cluster = sweeps_ > 2 ? bits_for(profile_.max_cluster) : 0;
+    if (sweeps_ > 1 && resident <= capacity + kBusyWarpBits + cluster) {
+      take(bits.warps, kBusyWarpBits - 1);
+      take(bits.items, capacity - bits.vector);
+      take(bits.cluster, std::min(cluster, left - 1));
+      take(bits.warps, kBusyWarpBits);
+    } else {
+      // Rows that are read again get large blocks, so that few are under way and they stay in
+      // cache.
+      bits.items = std::min(bits.items, std::max(4 - bits.vector, 2));
+      take(bits.warps, sweeps_ > 1 ? kBusyWarpBits + 1 : kBusyWarpBits - 1);
+      if (sweeps_ == 1 && rows > 64.0 * profile_.units) bits.warps = 0;
+      bits.grid =
+          split_bits(4.0 * profile_.units, bits.vector + bits.lanes + bits.items + bits.warps);
+    }
+    place(bits);
+    layout.spread_bits(order_, lane, layout.free_lanes());
+    layout.spread_bits(order_, warp, bits_for(profile_.row_warps) - layout.used_bits(warp));
+  }
+
+  void lay_out_gpu_columns() {
+    const int items = bits_for(analysis_.affordable_items(profile_.row_items));
+    // Vectors leave fewer threads, which is no loss only if a long row can be shared out.
+    const bool plenty =
+        analysis_.volume(analysis_.parallel | axis_bit(row_)) > 16384.0 * profile_.units;
+    const int vector = plenty ? std::min(bits_for(analysis_.vector_length(lead)), items) : 0;
+    layout.add_bits(lead, unrolled, vector);
+    layout.add_bits(lead, lane, layout.free_lanes());
+
+    RowBits bits;
+    bits.items = std::min(length_, items - vector);
+    if (layout.parallel_tiles() >= 32.0 * profile_.units || length_ == bits.items) {
+      layout.spread_bits(order_, lane, layout.free_lanes());
+      layout.spread_bits(order_, warp, bits_for(profile_.row_warps));
+    } else {
+      bits.lanes = std::min(layout.free_lanes(), length_ - bits.items);
+      bits.warps = std::min(3, length_ - bits.items - bits.lanes);
+      bits.grid = split_bits(4.0 * profile_.units, bits.items + bits.lanes + bits.warps + 1);
+    }
+    place(bits);
+  }
+
+  /// A sum eliminates its 64 lanes last, so the digits below 64 are those that it is cheap to
+  /// carry.
+  void place_sum_lanes(RowBits& bits) {
+    const int low = std::min(length_, bits_for(kSumLanes));
+    const auto room = [&] { return low - bits_for(layout.span(row_)); };
+    const auto fill = [&](VariableKind kind, int& count, int reserved) {
+      const int taken = std::clamp(room() - reserved, 0, count);
+      layout.add_bits(row_, kind, taken);
+      count -= taken;
+    };
+    fill(lane, bits.lanes, 0);
+    if (lead == row_) {
+      bits.items = std::max(bits.items, room());
+    } else {
+      const int reserved = std::max(bits.items - (length_ - low), 0);
+      const int low_grid = std::clamp(room() - reserved - bits.warps, 0, bits.grid);
+      layout.add(row_, grid, int64_t{1} << low_grid);
+      bits.grid -= low_grid;
+      fill(warp, bits.warps, reserved);
+      layout.add_bits(row_, loop, room() - reserved);
+    }
+    fill(unrolled, bits.items, 0);
+  }
+
+  void place(RowBits bits) {
+    layout.add_bits(row_, unrolled, bits.vector);
+    if (!analysis_.is_gpu() && lead == row_) {
+      layout.add_simd_lanes(row_);
+      bits.lanes = 0;
+    }
+    if (ordered_) {
+      place_sum_lanes(bits);
+      layout.add_bits(row_, unrolled, bits.items);
+      layout.add_bits(row_, lane, bits.lanes);
+    } else {
+      layout.add_bits(row_, lane, bits.lanes);
+      layout.add_bits(row_, unrolled, bits.items);
+      bits.warps = layout.add_bits(row_, warp, bits.warps);
+    }
+    // A tree's loop counts to a power of two, unless no digit lies above it.
+    const int above = bits.warps + bits.cluster + bits.grid;
+    const int looped = std::max(layout.remaining_bits(row_) - above, 0);
+    layout.add(row_, loop, above == 0 ? layout.remaining(row_) : int64_t{1} << looped);
+    layout.add_bits(row_, warp, bits.warps);
+    layout.add_bits(row_, cluster, bits.cluster);
+    layout.add(row_, grid, int64_t{1} << layout.remaining_bits(row_));
+  }
+
+  const Analysis& analysis_;
+  const Profile& profile_;
+  AxisId row_;
+  std::vector<AxisId> order_;
+  int length_;  ///< Bits in the longest row.
+  int sweeps_;  ///< Passes over the row, the one that writes it included.
+  bool ordered_;
+};
+
+void store_rows(StageBuilder& builder) {
+  Point point = builder.point();
+  const int loops = builder.open_loops(builder.analysis.row, point);
+  builder.store_outputs(point, true);
+  builder.close_loops(loops);
+}
+
+void provide(StageBuilder& builder, const std::vector<ExpressionId>& reductions,
+             const std::vector<ValueId>& values) {
+  for (size_t i = 0; i < values.size(); ++i)
+    builder.provide(reductions[i], builder.point(), values[i]);
+}
+
+void generate_whole_rows(const Analysis& analysis, const RowLayout& plan,
+                         const std::vector<std::vector<ExpressionId>>& passes, Kernel& kernel) {
+  StageBuilder builder(analysis, kernel, plan.layout, plan.lead);
+  for (const std::vector<ExpressionId>& reductions : passes) {
+    Fold fold(builder, reductions, builder.layout.digits[analysis.row]);
+    fold.run(builder.point());
+    provide(builder, reductions, fold.finish());
+  }
+  builder.store_outputs(builder.point(), false);
+  if (writes_rows(analysis)) store_rows(builder);
+  builder.commit();
+}
+
+/// Each pass is a stage in which all blocks fold their pieces, then one in which a block for each
+/// row folds the pieces' results. Later stages read the finished values from scratch.
+void generate_split_rows(const Analysis& analysis, const RowLayout& plan,
+                         const std::vector<std::vector<ExpressionId>>& passes, Kernel& kernel) {
+  Layout gathering = plan.layout;
+  std::erase_if(gathering.digits[analysis.row],
+                [](const Digit& digit) { return !is_hardware_bit(digit.kind); });
+  std::vector<std::pair<ExpressionId, uint32_t>> finished;
+  const auto start_stage = [&](const Layout& layout) {
+    StageBuilder builder(analysis, kernel, layout, plan.lead);
+    for (const auto& [reduction, region] : finished) {
+      const Digits digits = parallel_digits(builder, reduction, Space::scratch);
+      builder.provide(reduction, builder.point(), builder.read(region, reduction, cell_of(digits)));
+    }
+    return builder;
+  };
+  for (const std::vector<ExpressionId>& reductions : passes) {
+    StageBuilder pieces = start_stage(plan.layout);
+    Fold first(pieces, reductions, pieces.layout.digits[analysis.row]);
+    first.run(pieces.point());
+    const Fold::Parked parked = first.park();
+    pieces.commit();
+
+    StageBuilder rows = start_stage(gathering);
+    Fold second(rows, reductions, rows.layout.digits[analysis.row]);
+    second.resume(parked, rows.point());
+    const std::vector<ValueId> values = second.finish();
+    provide(rows, reductions, values);
+    const bool is_last = &reductions == &passes.back();
+    if (is_last) rows.store_outputs(rows.point(), false);
+    for (size_t i = 0; i < values.size() && (!is_last || writes_rows(analysis)); ++i) {
+      const Digits digits = parallel_digits(rows, reductions[i], Space::scratch);
+      const DType dtype = analysis.nest.expressions[reductions[i]].dtype;
+      finished.emplace_back(reductions[i], rows.add_region(Space::scratch, dtype, digits));
+      rows.write(finished.back().second, values[i], cell_of(digits));
+    }
+    rows.commit();
+  }
+  if (writes_rows(analysis)) {
+    StageBuilder builder = start_stage(plan.layout);
+    store_rows(builder);
+    builder.commit();
+  }
+}
+
+}  // namespace
+
+void generate_row(const Analysis& analysis, bool plain, Kernel& kernel) {
+  const std::vector<std::vector<ExpressionId>> passes = passes_of(analysis);
+  const RowLayout plan(analysis, static_cast<int>(passes.size()) + (writes_rows(analysis) ? 1 : 0),
+                       plain);
+  const auto has = [&](VariableKind kind) {
+    return std::ranges::count(plan.layout.digits[analysis.row], kind, &Digit::kind) != 0;
+  };
+  kernel.name = plan.lead == analysis.row ? "row" : "column";
+  if (has(grid)) {
+    kernel.name += "_split";
+    generate_split_rows(analysis, plan, passes, kernel);
+  } else {
+    if (has(loop)) kernel.name += "_looped";
+    if (has(cluster)) kernel.name += "_cluster";
+    generate_whole_rows(analysis, plan, passes, kernel);
+  }
+}
+
+}  // namespace samebits::scheduling
