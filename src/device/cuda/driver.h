@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+/// The part of NVIDIA's driver interface that samebits uses, found at run time in libcuda.so.1.
+namespace samebits::cuda {
+
+using Status = int;
+inline constexpr Status kSuccess = 0;
+inline constexpr Status kOutOfMemory = 2;
+
+using ContextHandle = struct OpaqueContext*;
+using StreamHandle = struct OpaqueStream*;
+using ModuleHandle = struct OpaqueModule*;
+using FunctionHandle = struct OpaqueFunction*;
+
+/// Device addresses are 64-bit integers to the driver, which are passed as pointers are.
+struct Driver {
+  Status (*initialize)(unsigned flags);
+  Status (*error_name)(Status status, const char** name);
+  Status (*error_text)(Status status, const char** text);
+  Status (*device_count)(int* count);
+  Status (*device)(int* device, int ordinal);
+  Status (*device_name)(char* name, int capacity, int device);
+  Status (*device_attribute)(int* value, int attribute, int device);
+  Status (*retain_primary_context)(ContextHandle* context, int device);
+  Status (*release_primary_context)(int device);
+  Status (*push_context)(ContextHandle context);
+  Status (*pop_context)(ContextHandle* context);
+  Status (*create_stream)(StreamHandle* stream, unsigned flags);
+  Status (*destroy_stream)(StreamHandle stream);
+  Status (*synchronize_stream)(StreamHandle stream);
+  Status (*allocate)(void** memory, size_t bytes);
+  Status (*free)(void* memory);
+  Status (*allocate_host)(void** memory, size_t bytes, unsigned flags);
+  Status (*upload)(void* memory, const void* host, size_t bytes, StreamHandle stream);
+  Status (*download)(void* host, const void* memory, size_t bytes, StreamHandle stream);
+  Status (*fill)(void* memory, unsigned char value, size_t bytes, StreamHandle stream);
+  Status (*load_module)(ModuleHandle* module, const void* text, unsigned option_count, int* options,
+                        void** values);
+  Status (*unload_module)(ModuleHandle module);
+  Status (*find_function)(FunctionHandle* function, ModuleHandle module, const char* name);
+  Status (*set_function_attribute)(FunctionHandle function, int attribute, int value);
+  Status (*launch)(FunctionHandle function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                   unsigned threads_x, unsigned threads_y, unsigned threads_z,
+                   unsigned shared_bytes, StreamHandle stream, void** parameters, void** extra);
+};
+
+/// The initialised driver, which is never unloaded. Throws if there is none, or if this process was
+/// forked from one that had initialised it.
+const Driver& driver();
+
+/// The same, but null where `driver` throws.
+const Driver* driver_if_usable();
+
+/// Throws unless the call succeeded. `action` completes "could not ...".
+void require(Status status, std::string_view action, std::string_view detail = {});
+
+}  // namespace samebits::cuda

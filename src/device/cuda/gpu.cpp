@@ -1,0 +1,175 @@
+#include "device/cuda/gpu.h"
+
+#include <fmt/core.h>
+#include <samebits/error.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+
+namespace samebits::cuda {
+namespace {
+
+// Values of the driver's enumerations.
+constexpr int kMultiprocessorCount = 16;
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
+constexpr int kMostSharedBytesPerBlock = 97;
+constexpr int kFunctionDynamicSharedBytes = 8;
+constexpr int kJitErrorLog = 5;
+constexpr int kJitErrorLogBytes = 6;
+constexpr unsigned kNonBlockingStream = 1;
+constexpr unsigned kPortableAndMapped = 3;
+
+Properties properties_of(int device) {
+  const auto attribute = [&](int which) {
+    int value = 0;
+    require(driver().device_attribute(&value, which, device), "query the GPU");
+    return value;
+  };
+  std::array<char, 256> name{};
+  require(driver().device_name(name.data(), name.size() - 1, device), "query the GPU");
+  return {.name = name.data(),
+          .capability = (10 * attribute(kCapabilityMajor)) + attribute(kCapabilityMinor),
+          .multiprocessors = attribute(kMultiprocessorCount),
+          .shared_bytes = attribute(kMostSharedBytesPerBlock)};
+}
+
+}  // namespace
+
+/// Makes the GPU's context this thread's current one until the end of the scope.
+class Gpu::Current {
+ public:
+  explicit Current(const Gpu& gpu) : driver_(driver()) {
+    require(driver_.push_context(gpu.context_.get()), "enter the GPU's context");
+  }
+  ~Current() {
+    ContextHandle popped = nullptr;
+    driver_.pop_context(&popped);
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+
+  const Driver* operator->() const { return &driver_; }
+
+ private:
+  const Driver& driver_;
+};
+
+template <typename Release>
+void Gpu::release_when_idle(Release release) const noexcept {
+  const Driver* usable = driver_if_usable();
+  if (usable == nullptr || usable->push_context(context_.get()) != kSuccess) return;
+  if (usable->synchronize_stream(stream_.get()) == kSuccess) release(*usable);
+  ContextHandle popped = nullptr;
+  usable->pop_context(&popped);
+}
+
+int gpu_count() {
+  const Driver* usable = driver_if_usable();
+  int count = 0;
+  return usable != nullptr && usable->device_count(&count) == kSuccess ? count : 0;
+}
+
+Gpu::Gpu(int ordinal) {
+  const Driver& api = driver();
+  if (ordinal < 0 || ordinal >= gpu_count()) {
+    throw Error(ErrorKind::device,
+                fmt::format("cuda: there is no GPU {}; the driver sees {}.", ordinal, gpu_count()),
+                "name one of the devices that devices() lists.");
+  }
+  int device = 0;
+  require(api.device(&device, ordinal), "find the GPU");
+  properties_ = properties_of(device);
+
+  ContextHandle context = nullptr;
+  require(api.retain_primary_context(&context, device), "open the GPU");
+  context_.reset(context, [device](ContextHandle) {
+    if (const Driver* usable = driver_if_usable()) usable->release_primary_context(device);
+  });
+  StreamHandle stream = nullptr;
+  require(Current(*this)->create_stream(&stream, kNonBlockingStream), "create a stream");
+  stream_.reset(stream, [](StreamHandle handle) {
+    if (const Driver* usable = driver_if_usable()) usable->destroy_stream(handle);
+  });
+}
+
+void* Gpu::allocate(size_t bytes) const {
+  void* memory = nullptr;
+  const Status status = Current(*this)->allocate(&memory, std::max<size_t>(bytes, 1));
+  if (status == kOutOfMemory) return nullptr;
+  require(status, "allocate memory");
+  return memory;
+}
+
+void Gpu::free(void* memory) const noexcept {
+  if (memory != nullptr) release_when_idle([&](const Driver& api) { api.free(memory); });
+}
+
+void* Gpu::allocate_mapped(size_t bytes) const {
+  void* memory = nullptr;
+  require(Current(*this)->allocate_host(&memory, std::max<size_t>(bytes, 1), kPortableAndMapped),
+          "pin host memory");
+  return std::memset(memory, 0, bytes);
+}
+
+void Gpu::upload(void* memory, std::span<const std::byte> bytes) const {
+  if (bytes.empty()) return;
+  require(Current(*this)->upload(memory, bytes.data(), bytes.size(), stream_.get()),
+          "copy to the GPU");
+  synchronize();
+}
+
+void Gpu::download(std::span<std::byte> bytes, const void* memory) const {
+  if (!bytes.empty()) {
+    require(Current(*this)->download(bytes.data(), memory, bytes.size(), stream_.get()),
+            "copy from the GPU");
+  }
+  synchronize();
+}
+
+void Gpu::fill_with_zeros(void* memory, size_t bytes) const {
+  require(Current(*this)->fill(memory, 0, bytes, stream_.get()), "clear memory");
+}
+
+void Gpu::launch(const Function& function, int64_t blocks, void* parameter) const {
+  expect(blocks > 0 && blocks <= INT32_MAX, "a launch fits the hardware's grid");
+  require(
+      Current(*this)->launch(function.handle, static_cast<unsigned>(blocks), 1, 1, function.threads,
+                             1, 1, function.shared_bytes, stream_.get(), &parameter, nullptr),
+      "launch a kernel");
+}
+
+void Gpu::synchronize() const {
+  require(Current(*this)->synchronize_stream(stream_.get()), "finish the work under way");
+}
+
+Module::Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx) : gpu_(std::move(gpu)) {
+  std::array<char, 2048> log{};
+  std::array options{kJitErrorLog, kJitErrorLogBytes};
+  std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
+  const Status status = Gpu::Current(*gpu_)->load_module(&handle_, ptx.c_str(), options.size(),
+                                                         options.data(), values.data());
+  require(status, "compile a kernel", log.data());
+}
+
+Module::~Module() {
+  gpu_->release_when_idle([&](const Driver& api) { api.unload_module(handle_); });
+}
+
+Function Module::function(const std::string& name, int64_t threads, int64_t shared_bytes) const {
+  const Gpu::Current api(*gpu_);
+  Function function{.threads = static_cast<unsigned>(threads),
+                    .shared_bytes = static_cast<unsigned>(shared_bytes)};
+  require(api->find_function(&function.handle, handle_, name.c_str()), "load a kernel");
+  require(api->set_function_attribute(function.handle, kFunctionDynamicSharedBytes,
+                                      static_cast<int>(shared_bytes)),
+          "reserve a kernel's shared memory");
+  return function;
+}
+
+}  // namespace samebits::cuda

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "device/cuda/driver.h"
+
+namespace samebits::cuda {
+
+/// Zero if there is no usable driver.
+int gpu_count();
+
+struct Properties {
+  std::string name;
+  int capability = 0;  ///< 86 for compute capability 8.6.
+  int multiprocessors = 0;
+  int64_t shared_bytes = 0;  ///< The most that one block can ask for.
+};
+
+/// An entry of a module, with its launch geometry.
+struct Function {
+  FunctionHandle handle = nullptr;
+  unsigned threads = 0;
+  unsigned shared_bytes = 0;
+};
+
+/// One GPU's primary context, which other CUDA libraries in the process share, and one stream on
+/// which all work runs in order. Any thread may call any member, and keeps its current context.
+class Gpu {
+ public:
+  explicit Gpu(int ordinal);
+
+  [[nodiscard]] const Properties& properties() const { return properties_; }
+
+  /// Null if there is no room.
+  [[nodiscard]] void* allocate(size_t bytes) const;
+  /// Waits for the work under way.
+  void free(void* memory) const noexcept;
+  /// Zeroed host memory that kernels reach at the same address. It is never freed.
+  [[nodiscard]] void* allocate_mapped(size_t bytes) const;
+
+  void upload(void* memory, std::span<const std::byte> bytes) const;
+  void download(std::span<std::byte> bytes, const void* memory) const;
+  void fill_with_zeros(void* memory, size_t bytes) const;
+  /// The function takes one parameter, whose bytes are at `parameter`.
+  void launch(const Function& function, int64_t blocks, void* parameter) const;
+  void synchronize() const;
+
+ private:
+  friend class Module;
+  class Current;
+
+  /// Runs `release` once the work under way has ended. If the driver has failed, has shut down or
+  /// was left behind by a fork, there is nothing to release and nobody to tell.
+  template <typename Release>
+  void release_when_idle(Release release) const noexcept;
+
+  Properties properties_;
+  std::shared_ptr<OpaqueContext> context_;
+  std::shared_ptr<OpaqueStream> stream_;
+};
+
+/// PTX that the driver has compiled. Destroying it waits for the work under way.
+class Module {
+ public:
+  Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx);
+  ~Module();
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  [[nodiscard]] Function function(const std::string& name, int64_t threads,
+                                  int64_t shared_bytes) const;
+
+ private:
+  std::shared_ptr<const Gpu> gpu_;
+  ModuleHandle handle_ = nullptr;
+};
+
+}  // namespace samebits::cuda

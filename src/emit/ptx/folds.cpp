@@ -1,0 +1,188 @@
+#include "emit/ptx/folds.h"
+
+#include "base/error.h"
+
+namespace samebits::ptx {
+namespace {
+
+Fold fold_of(const Instruction& instruction) { return {instruction.operation, instruction.dtype}; }
+
+}  // namespace
+
+void Folds::open_loop(ValueId id) {
+  const Instruction& loop = frame_.instruction(id);
+  for (ValueId later = id; later < frame_.stage.instructions.size(); ++later) {
+    const Instruction& inner = frame_.instruction(later);
+    if (inner.opcode == Opcode::prefix && inner.variable == loop.variable) start_prefix(later);
+  }
+  const Width width = frame_.indices.width();
+  Loop opened{.variable = loop.variable,
+              .counter = code_.variable(width, "0"),
+              .count = frame_.indices.count(loop),
+              .exit = code_.label()};
+  code_.branch(opened.exit, code_.compare("eq.b", width, opened.counter, opened.count));
+  opened.head = code_.open_loop();
+  frame_.indices.bind(loop.variable, code_.copy(width, opened.counter));
+  loops_.push_back(opened);
+}
+
+void Folds::close_loop() {
+  const Loop& loop = loops_.back();
+  const Width width = frame_.indices.width();
+  code_.emit(sized("add.s", width), {loop.counter, loop.counter, "1"});
+  code_.repeat_while(loop.head, code_.compare("lt.s", width, loop.counter, loop.count));
+  code_.place(loop.exit);
+  loops_.pop_back();
+}
+
+void Folds::reduce(ValueId id) {
+  const Fold fold = fold_of(frame_.instruction(id));
+  const Variable& over = frame_.variable(frame_.instruction(id).variable);
+  frame_.define(id, [&]() -> Element {
+    if (over.kind == VariableKind::unrolled) return {reduce_registers(id, fold)};
+    const Element own = frame_.operand(id, 0);
+    const Element other = shuffle(code_, fold.dtype, "bfly", own, immediate(1 << over.bit));
+    return {fold(code_, own.name, other.name)};
+  });
+}
+
+Operand Folds::reduce_registers(ValueId id, Fold fold) {
+  const Instruction& reduce = frame_.instruction(id);
+  std::vector<Operand> values;
+  for (int64_t value = 0; value < frame_.variable(reduce.variable).extent; ++value) {
+    values.push_back(frame_.operand_where(id, 0, reduce.variable, value).name);
+  }
+  if (reduce.order == FoldOrder::chain) {
+    for (size_t i = 1; i < values.size(); ++i) values[0] = fold(code_, values[0], values[i]);
+    return values[0];
+  }
+  for (size_t step = 1; step < values.size(); step *= 2) {
+    for (size_t i = 0; i + step < values.size(); i += 2 * step) {
+      values[i] = fold(code_, values[i], values[i + step]);
+    }
+  }
+  return values[0];
+}
+
+/// Up to three values, a tree over neighbours is a chain.
+bool Folds::needs_tree(Fold fold, VariableId loop) const {
+  return is_ordered(fold.operation, fold.dtype) && frame_.indices.most_values(loop) > 3;
+}
+
+VariableId Folds::loop_around_accumulate(ValueId accumulator) const {
+  std::vector<VariableId> open;
+  for (ValueId id = accumulator; id < frame_.stage.instructions.size(); ++id) {
+    const Instruction& next = frame_.instruction(id);
+    if (next.opcode == Opcode::loop) open.push_back(next.variable);
+    if (next.opcode == Opcode::end) open.pop_back();
+    if (next.opcode == Opcode::accumulate && next.operands[0] == accumulator) break;
+  }
+  expect(open.size() == 1, "a tree folds over one loop");
+  return open[0];
+}
+
+void Folds::accumulator(ValueId id) {
+  State& state = states_[id];
+  state.fold = fold_of(frame_.instruction(id));
+  const size_t positions = frame_.elements(id).size();
+  if (frame_.instruction(id).order == FoldOrder::tree) {
+    const VariableId loop = loop_around_accumulate(id);
+    if (needs_tree(state.fold, loop)) {
+      state.subtrees.emplace(code_, state.fold, frame_.indices.most_values(loop), positions,
+                             positions);
+      return;
+    }
+  }
+  for (size_t i = 0; i < positions; ++i) {
+    state.running.push_back(code_.variable(state.fold.width(), state.fold.start(code_)));
+  }
+}
+
+void Folds::accumulate(ValueId id) {
+  const Instruction& instruction = frame_.instruction(id);
+  const ValueId accumulator = instruction.operands[0];
+  State& state = states_.at(accumulator);
+  const Fold fold = state.fold;
+  const bool has_product = instruction.operands[2] != kNone;
+  if (state.subtrees) {
+    expect(!has_product, "only a chain accumulates products");
+    state.counter = loops_.back().counter;
+    state.subtrees->push(frame_.indices.width(), frame_.indices.bound(loops_.back().variable),
+                         operand_at_positions_of(id, 1, accumulator));
+    return;
+  }
+  std::vector<Operand> values = state.running;
+  frame_.indices.unroll(instruction.variables, [&] {
+    frame_.indices.unroll(frame_.registers(accumulator), [&] {
+      Operand& value = values[frame_.position(accumulator)];
+      const Operand& term = frame_.operand(id, 1).name;
+      value = has_product ? multiply_add(code_, fold.dtype, term, frame_.operand(id, 2).name, value)
+                          : fold(code_, value, term);
+    });
+  });
+  for (size_t i = 0; i < values.size(); ++i)
+    code_.assign(fold.width(), state.running[i], values[i]);
+}
+
+void Folds::total(ValueId id) {
+  State& state = states_.at(frame_.instruction(id).operands[0]);
+  define(id, state.subtrees ? state.subtrees->total(frame_.indices.width(), state.counter)
+                            : state.running);
+}
+
+void Folds::start_prefix(ValueId id) {
+  State& state = states_[id];
+  state.fold = fold_of(frame_.instruction(id));
+  const size_t positions = frame_.elements(id).size();
+  for (size_t i = 0; i < positions; ++i) {
+    state.running.push_back(code_.variable(state.fold.width(), state.fold.identity(code_)));
+  }
+  const VariableId loop = frame_.instruction(id).variable;
+  if (needs_tree(state.fold, loop)) {
+    state.subtrees.emplace(code_, state.fold, frame_.indices.most_values(loop), positions,
+                           2 * positions);
+  }
+}
+
+void Folds::prefix(ValueId id) {
+  const Instruction& instruction = frame_.instruction(id);
+  if (frame_.variable(instruction.variable).kind == VariableKind::grid) {
+    const Prefixes prefixes = tickets_.prefix(instruction, frame_.operand(id, 0).name);
+    frame_.at(id) = {prefixes.inclusive};
+    states_[id].previous = {prefixes.exclusive};
+    return;
+  }
+  State& state = states_.at(id);
+  const Width width = state.fold.width();
+  for (const Operand& running : state.running) state.previous.push_back(code_.copy(width, running));
+  // Each subtree is followed by the prefix that comes before it.
+  std::vector<Operand> entry = operand_at_positions_of(id, 0, id);
+  entry.insert(entry.end(), state.previous.begin(), state.previous.end());
+  if (state.subtrees) {
+    const Operand& index = frame_.indices.bound(instruction.variable);
+    entry = state.subtrees->push(frame_.indices.width(), index, entry);
+  }
+  const size_t positions = state.running.size();
+  for (size_t i = 0; i < positions; ++i) {
+    code_.assign(width, state.running[i], state.fold(code_, entry[positions + i], entry[i]));
+  }
+  define(id, state.running);
+}
+
+void Folds::previous(ValueId id) {
+  define(id, states_.at(frame_.instruction(id).operands[0]).previous);
+}
+
+std::vector<Operand> Folds::operand_at_positions_of(ValueId id, size_t which, ValueId shape) {
+  std::vector<Operand> values;
+  frame_.indices.unroll(frame_.registers(shape),
+                        [&] { values.push_back(frame_.operand(id, which).name); });
+  return values;
+}
+
+void Folds::define(ValueId id, const std::vector<Operand>& values) {
+  const Width width = width_of(frame_.instruction(id).dtype);
+  frame_.define(id, [&] { return Element{code_.copy(width, values[frame_.position(id)])}; });
+}
+
+}  // namespace samebits::ptx

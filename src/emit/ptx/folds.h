@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "emit/ptx/frame.h"
+#include "emit/ptx/subtrees.h"
+#include "emit/ptx/tickets.h"
+
+namespace samebits::ptx {
+
+/// Loops, and the instructions that fold or scan over loops, registers, lanes and blocks.
+class Folds {
+ public:
+  Folds(Frame& frame, Tickets& tickets) : frame_(frame), code_(frame.code), tickets_(tickets) {}
+
+  void open_loop(ValueId id);
+  void close_loop();
+  [[nodiscard]] bool in_loop() const { return !loops_.empty(); }
+
+  void reduce(ValueId id);
+  void accumulator(ValueId id);
+  void accumulate(ValueId id);
+  void total(ValueId id);
+  void prefix(ValueId id);
+  void previous(ValueId id);
+
+ private:
+  struct Loop {
+    VariableId variable = kNone;
+    Operand counter;  ///< After the loop, how often it ran.
+    Operand count;
+    Operand head;
+    Operand exit;
+  };
+  /// What an `accumulator` or a `prefix` keeps between iterations, for each position.
+  struct State {
+    Fold fold;
+    std::vector<Operand> running;
+    std::optional<Subtrees> subtrees;  ///< Absent if a chain gives the same bits.
+    Operand counter;                   ///< Of a tree's loop.
+    std::vector<Operand> previous;
+  };
+
+  [[nodiscard]] bool needs_tree(Fold fold, VariableId loop) const;
+  [[nodiscard]] VariableId loop_around_accumulate(ValueId accumulator) const;
+  Operand reduce_registers(ValueId id, Fold fold);
+  void start_prefix(ValueId id);
+  std::vector<Operand> operand_at_positions_of(ValueId id, size_t which, ValueId shape);
+  void define(ValueId id, const std::vector<Operand>& values);
+
+  Frame& frame_;
+  Code& code_;
+  Tickets& tickets_;
+  std::vector<Loop> loops_;
+  std::map<ValueId, State> states_;
+};
+
+}  // namespace samebits::ptx

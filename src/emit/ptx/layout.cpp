@@ -1,0 +1,75 @@
+#include "emit/ptx/layout.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace samebits::ptx {
+namespace {
+
+Slots slots_of(const Nest& nest) {
+  Slots slots;
+  slots.arguments = nest.input_count + static_cast<uint32_t>(nest.outputs.size());
+  slots.scalars = slots.arguments + static_cast<uint32_t>(nest.parameters.size());
+  slots.scratch = slots.scalars + nest.scalar_count;
+  slots.fault = slots.scratch + 1;
+  slots.tickets = slots.fault + 1;
+  slots.count = slots.tickets + 1;
+  expect(slots.count <= kMaxSlots, "a kernel's buffers, sizes and scalars fit in its parameters");
+  return slots;
+}
+
+std::string entry_name(std::string name, size_t stage) {
+  std::ranges::replace_if(name, [](char letter) { return letter < 'a' || letter > 'z'; }, '_');
+  return fmt::format("samebits_{}_{}", name, stage);
+}
+
+bool uses_region(const Stage& stage, uint32_t region) {
+  return std::ranges::any_of(stage.instructions, [&](const Instruction& instruction) {
+    const Opcode opcode = instruction.opcode;
+    return (opcode == Opcode::write || opcode == Opcode::read || opcode == Opcode::copy) &&
+           instruction.slot == region;
+  });
+}
+
+}  // namespace
+
+int64_t cell_bytes(const Stage& stage, const Instruction& instruction) {
+  const bool publishes = instruction.opcode == Opcode::prefix &&
+                         stage.variables[instruction.variable].kind == VariableKind::grid;
+  return publishes ? 2 * static_cast<int64_t>(size_of(instruction.dtype)) : 0;
+}
+
+Layout lay_out(const Kernel& kernel) {
+  Layout layout{.slots = slots_of(kernel.nest)};
+  layout.region_offsets.resize(kernel.regions.size());
+  const auto place = [&](uint32_t region, int64_t& end) {
+    layout.region_offsets[region] = end;
+    end += region_bytes(kernel.regions[region]);
+  };
+  for (uint32_t region = 0; region < kernel.regions.size(); ++region) {
+    if (kernel.regions[region].space == Space::scratch) place(region, layout.scratch_bytes);
+  }
+  for (const Stage& stage : kernel.stages) {
+    StageLayout launch{
+        .entry = entry_name(kernel.name, layout.stages.size()),
+        .threads = geometry(stage, VariableKind::lane) * geometry(stage, VariableKind::warp),
+        .cluster = geometry(stage, VariableKind::cluster)};
+    for (uint32_t region = 0; region < kernel.regions.size(); ++region) {
+      if (kernel.regions[region].space != Space::scratch && uses_region(stage, region)) {
+        place(region, launch.shared_bytes);
+      }
+    }
+    launch.exchange_offset = launch.shared_bytes;
+    if (stage.ticketed) launch.shared_bytes += kExchangeBytes;
+    for (const Instruction& instruction : stage.instructions) {
+      launch.cell_bytes += cell_bytes(stage, instruction);
+    }
+    layout.stages.push_back(launch);
+  }
+  return layout;
+}
+
+}  // namespace samebits::ptx

@@ -1,0 +1,205 @@
+#include "emit/ptx/memory.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace samebits::ptx {
+namespace {
+
+/// No kernel writes what it loads, nor the scratch that it reads, in the same stage.
+constexpr std::string_view kReadOnly = "global.nc";
+
+Address global_address(Frame& frame, uint32_t slot, const Offset& offset, DType dtype) {
+  Code& code = frame.code;
+  Address address{code.parameter(Width::b64, slot)};
+  if (!offset.base.empty()) {
+    const char* opcode = frame.indices.width() == Width::b32 ? "mad.wide.s32" : "mad.lo.s64";
+    address.base =
+        code.pure(Width::b64, opcode, {offset.base, immediate(bytes_of(dtype)), address.base});
+  }
+  const auto bytes = static_cast<int64_t>(static_cast<uint64_t>(offset.constant) * size_of(dtype));
+  if (bytes == static_cast<int32_t>(bytes)) return {address.base, bytes};
+  return {code.pure(Width::b64, "add.s64", {address.base, immediate(bytes, Width::b64)})};
+}
+
+const Region& region_of(const Frame& frame, ValueId id) {
+  return frame.kernel.regions[frame.instruction(id).slot];
+}
+
+/// In elements, from the start of scratch or of shared memory.
+Offset cell_offset(Frame& frame, ValueId id) {
+  const Instruction& access = frame.instruction(id);
+  const Region& region = region_of(frame, id);
+  const Width width = region.space == Space::scratch ? frame.indices.width() : Width::b32;
+  Offset offset = frame.indices.cell(region, access.cell, width);
+  offset.constant += frame.layout.region_offsets[access.slot] / bytes_of(region.dtype);
+  return offset;
+}
+
+Address cell_address(Frame& frame, const Region& region, const Offset& offset) {
+  if (region.space == Space::scratch) {
+    return global_address(frame, frame.layout.slots.scratch, offset, region.dtype);
+  }
+  const int64_t bytes = bytes_of(region.dtype);
+  Operand base = frame.code.shared_base();
+  if (!offset.base.empty()) {
+    base = frame.code.pure(Width::b32, "mad.lo.s32", {offset.base, immediate(bytes), base});
+  }
+  return {base, offset.constant * bytes};
+}
+
+/// Calls `body` at the start of each claimed run. It gets the run's variables, slowest first.
+void for_each_run(Frame& frame, ValueId id,
+                  const std::function<void(std::span<const VariableId>)>& body) {
+  std::vector<VariableId> within = run_variables(frame.instruction(id));
+  std::ranges::reverse(within);
+  std::vector<VariableId> between = frame.registers(id);
+  for (const VariableId variable : within) std::erase(between, variable);
+  frame.indices.unroll(between, [&] { body(within); });
+}
+
+/// What a `load` or `copy` reads.
+Run source_run(Frame& frame, ValueId id) {
+  const Instruction& access = frame.instruction(id);
+  const Expression& load = frame.expression(id);
+  const Operand atom = frame.operand_atom(id);
+  const Operand in_mask = frame.indices.in_mask(access);
+  const Operand guarded = frame.indices.holds(load.guard, access.coordinates, atom);
+  const Offset offset = frame.indices.evaluate(load.formula, access.coordinates, atom);
+  return {kReadOnly, global_address(frame, load.slot, offset, load.dtype), load.dtype,
+          frame.code.both(in_mask, guarded)};
+}
+
+/// One position of a `read` or a `write`.
+struct Cell {
+  Offset offset;
+  Operand condition;
+  Element* element = nullptr;
+};
+
+/// The longest aligned run at the front of `cells`, which are sorted.
+size_t run_length(std::span<const Cell> cells, DType dtype) {
+  const Cell& first = cells.front();
+  const int64_t alignment = std::gcd(first.offset.divisor, first.offset.constant);
+  int64_t contiguous = 1;
+  while (contiguous < std::min(std::ssize(cells), kMaxRunBytes / bytes_of(dtype))) {
+    const Cell& next = cells[contiguous];
+    if (next.offset.base != first.offset.base || next.condition != first.condition ||
+        next.offset.constant != first.offset.constant + contiguous) {
+      break;
+    }
+    ++contiguous;
+  }
+  int64_t length = 1;
+  while (2 * length <= contiguous && alignment % (2 * length) == 0) length *= 2;
+  return length;
+}
+
+/// Groups the positions of a `read` or `write` into runs. `value` is what is read or written.
+void for_each_cell_run(Frame& frame, ValueId id, ValueId value,
+                       const std::function<void(Run, std::span<const Cell>)>& body) {
+  const Region& region = region_of(frame, id);
+  std::vector<Cell> cells;
+  frame.indices.unroll(frame.registers(id), [&] {
+    const Operand leads = frame.indices.all_zero(frame.instruction(id).variables);
+    if (leads != kNever) cells.push_back({cell_offset(frame, id), leads, &frame.at(value)});
+  });
+  std::ranges::stable_sort(
+      cells, {}, [](const Cell& cell) { return std::tie(cell.offset.base, cell.offset.constant); });
+  for (std::span<const Cell> rest = cells; !rest.empty();) {
+    const size_t length = run_length(rest, region.dtype);
+    const Address address = cell_address(frame, region, rest[0].offset);
+    body({"shared", address, region.dtype, rest[0].condition}, rest.first(length));
+    rest = rest.subspan(length);
+  }
+}
+
+}  // namespace
+
+std::vector<VariableId> run_variables(const Instruction& access) {
+  std::vector<VariableId> variables;
+  for (int64_t coefficient = 1; coefficient < access.count; coefficient *= 2) {
+    const std::vector<AffineTerm>& terms = access.coordinates[access.axis].terms;
+    variables.push_back(std::ranges::find(terms, coefficient, &AffineTerm::coefficient)->variable);
+  }
+  return variables;
+}
+
+void emit_load(Frame& frame, ValueId id) {
+  for_each_run(frame, id, [&](std::span<const VariableId> within) {
+    const auto loaded = load_run(frame.code, source_run(frame, id), size_t{1} << within.size());
+    auto next = loaded.begin();
+    frame.indices.unroll(within, [&] { frame.at(id) = *next++; });
+  });
+}
+
+void emit_store(Frame& frame, ValueId id) {
+  const Instruction& store = frame.instruction(id);
+  const Nest& nest = frame.kernel.nest;
+  for_each_run(frame, id, [&](std::span<const VariableId> within) {
+    const Operand leads = frame.indices.all_zero(store.variables);
+    const Operand condition = frame.code.both(leads, frame.indices.in_mask(store));
+    if (condition == kNever) return;
+    const Offset offset =
+        frame.indices.evaluate(nest.outputs[store.slot].offset, store.coordinates);
+    const Address address =
+        global_address(frame, nest.input_count + store.slot, offset, store.dtype);
+    std::vector<Element> elements;
+    frame.indices.unroll(within, [&] { elements.push_back(frame.operand(id, 0)); });
+    store_run(frame.code, {"global", address, store.dtype, condition}, elements);
+  });
+}
+
+void emit_read(Frame& frame, ValueId id) {
+  for_each_cell_run(frame, id, id, [&](Run run, std::span<const Cell> cells) {
+    if (region_of(frame, id).space == Space::scratch) run.space = kReadOnly;
+    const std::vector<Element> loaded = load_run(frame.code, run, cells.size());
+    for (size_t i = 0; i < cells.size(); ++i) *cells[i].element = loaded[i];
+  });
+}
+
+void emit_write(Frame& frame, ValueId id) {
+  const Space space = region_of(frame, id).space;
+  const ValueId value = frame.instruction(id).operands[0];
+  for_each_cell_run(frame, id, value, [&](Run run, std::span<const Cell> cells) {
+    std::vector<Element> elements;
+    for (const Cell& cell : cells) elements.push_back(*cell.element);
+    if (space != Space::cluster || frame.launch.cluster == 1) {
+      if (space == Space::scratch) run.space = "global";
+      store_run(frame.code, run, elements);
+      return;
+    }
+    const Operand own = run.address.base;
+    run.space = "shared::cluster";
+    for (int64_t rank = 0; rank < frame.launch.cluster; ++rank) {
+      run.address.base =
+          frame.code.pure(Width::b32, "mapa.shared::cluster.u32", {own, immediate(rank)});
+      store_run(frame.code, run, elements);
+    }
+  });
+}
+
+void emit_copy(Frame& frame, ValueId id) {
+  const Region& region = region_of(frame, id);
+  for_each_run(frame, id, [&](std::span<const VariableId> within) {
+    const Run source = source_run(frame, id);
+    const Operand from = source.address.text();
+    const Operand to = cell_address(frame, region, cell_offset(frame, id)).text();
+    const int64_t bytes = bytes_of(region.dtype) << within.size();
+    // Only whole vectors may bypass the first-level cache.
+    const char* opcode =
+        bytes == kMaxRunBytes ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global";
+    const Operand size = immediate(bytes);
+    const Operand leads = frame.indices.all_zero(frame.instruction(id).variables);
+    if (source.condition == kAlways) {
+      frame.code.emit(opcode, {to, from, size}, leads);
+    } else {
+      // The last operand is how many bytes to read; the rest are filled with zeros.
+      const Operand read = frame.code.select(Width::b32, source.condition, size, "0");
+      frame.code.emit(opcode, {to, from, size, read}, leads);
+    }
+  });
+}
+
+}  // namespace samebits::ptx

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "emit/ptx/frame.h"
+
+/// The instructions that touch buffers and regions.
+namespace samebits::ptx {
+
+void emit_load(Frame& frame, ValueId id);
+void emit_store(Frame& frame, ValueId id);
+void emit_read(Frame& frame, ValueId id);
+void emit_write(Frame& frame, ValueId id);
+void emit_copy(Frame& frame, ValueId id);
+
+/// The register variables with the coefficients 1, 2, ... that make up the vector access which a
+/// `load`, `store` or `copy` claims.
+std::vector<VariableId> run_variables(const Instruction& access);
+
+}  // namespace samebits::ptx

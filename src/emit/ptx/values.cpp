@@ -1,0 +1,150 @@
+#include "emit/ptx/values.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "emit/ptx/memory.h"
+#include "emit/ptx/subtrees.h"
+
+namespace samebits::ptx {
+namespace {
+
+Element constant_element(Frame& frame, DType dtype, Size value) {
+  if (value.is_constant()) return constant(frame.code, dtype, static_cast<Bits>(value.value));
+  return {frame.indices.size(value, width_of(dtype))};
+}
+
+Element position(Frame& frame, ValueId id) {
+  const Instruction& instruction = frame.instruction(id);
+  Indices& indices = frame.indices;
+  const Offset offset = indices.evaluate(frame.expression(id).formula, instruction.coordinates,
+                                         frame.operand_atom(id));
+  return {indices.resize(indices.total(offset), indices.width(), width_of(instruction.dtype))};
+}
+
+Element pick(Frame& frame, ValueId id) {
+  const Instruction& pick = frame.instruction(id);
+  const Variable& variable = frame.variable(pick.variable);
+  if (variable.kind == VariableKind::unrolled) {
+    return frame.operand_where(id, 0, pick.variable, pick.count);
+  }
+  // A shuffle reads only the lane bits of the thread's number.
+  Code& code = frame.code;
+  const int64_t bit = int64_t{1} << variable.bit;
+  const Operand lane = pick.count == 0
+                           ? code.pure(Width::b32, "and.b32", {code.thread(), immediate(~bit)})
+                           : code.pure(Width::b32, "or.b32", {code.thread(), immediate(bit)});
+  return shuffle(code, pick.dtype, "idx", frame.operand(id, 0), lane);
+}
+
+/// The register variable along which a cast to a half type converts two elements at once: if
+/// possible one whose two values a store puts side by side.
+VariableId pairing_variable(const Frame& frame, ValueId id) {
+  const std::vector<VariableId>& registers = frame.registers(id);
+  for (const Instruction& store : frame.stage.instructions) {
+    if (store.opcode != Opcode::store || store.count < 2) continue;
+    const VariableId finest = run_variables(store).front();
+    if (std::ranges::find(registers, finest) != registers.end()) return finest;
+  }
+  const bool has_pairs = !registers.empty() && frame.variable(registers.back()).extent % 2 == 0;
+  return has_pairs ? registers.back() : kNone;
+}
+
+void cast_in_pairs(Frame& frame, ValueId id, VariableId along) {
+  frame.define(id, [&] {
+    const int64_t current = frame.indices.current(along);
+    const Element low = frame.operand_where(id, 0, along, current & ~1);
+    const Element high = frame.operand_where(id, 0, along, current | 1);
+    return cast_pair(frame.code, frame.instruction(id).dtype, low, high).at(current % 2);
+  });
+}
+
+}  // namespace
+
+Element simple_element(Frame& frame, ValueId id) {
+  const Instruction& instruction = frame.instruction(id);
+  const DType dtype = instruction.dtype;
+  const Fold fold{instruction.operation, dtype};
+  Code& code = frame.code;
+  Indices& indices = frame.indices;
+  switch (instruction.opcode) {
+    case Opcode::constant: return constant_element(frame, dtype, frame.expression(id).value);
+    case Opcode::scalar:
+      return {
+          code.parameter(width_of(dtype), frame.layout.slots.scalars + frame.expression(id).slot)};
+    case Opcode::position: return position(frame, id);
+    case Opcode::test:
+      return from_condition(indices.holds(frame.expression(id).guard, instruction.coordinates,
+                                          frame.operand_atom(id)));
+    case Opcode::identity: return {fold.identity(code)};
+    case Opcode::pad: {
+      const Operand inside = indices.below(instruction.coordinates[0], instruction.axis);
+      return select(code, dtype, inside, frame.operand(id, 0), {fold.start(code)});
+    }
+    case Opcode::finish:
+      if (!is_float(dtype) || fold.operation != Operation::add) return frame.operand(id, 0);
+      return {fold(code, frame.operand(id, 0).name, fold.start(code))};
+    case Opcode::pick: return pick(frame, id);
+    case Opcode::choose:
+      return select(code, dtype, indices.all_zero({&instruction.variable, 1}), frame.operand(id, 0),
+                    frame.operand(id, 1));
+    case Opcode::combine: return {fold(code, frame.operand(id, 0).name, frame.operand(id, 1).name)};
+    default: internal_error("this instruction is not a simple value");
+  }
+}
+
+void emit_map(Frame& frame, ValueId id, bool only_computed_with) {
+  const Instruction& map = frame.instruction(id);
+  const Operation operation = map.operation;
+  if (operation == Operation::cast && is_half(map.dtype)) {
+    if (const VariableId along = pairing_variable(frame, id); along != kNone) {
+      cast_in_pairs(frame, id, along);
+      return;
+    }
+  }
+  const bool changes_sign = operation == Operation::negate || operation == Operation::absolute;
+  std::vector<Element> operands(operand_count(operation));
+  const DType source = frame.instruction(map.operands.at(operands.size() - 1)).dtype;
+  frame.define(id, [&] {
+    for (size_t i = 0; i < operands.size(); ++i) operands[i] = frame.operand(id, i);
+    return changes_sign && only_computed_with
+               ? sign_modifier(frame.code, operation, map.dtype, operands[0])
+               : apply(frame.code, operation, map.dtype, source, operands);
+  });
+}
+
+void emit_bound(Frame& frame, ValueId id) {
+  const Instruction& instruction = frame.instruction(id);
+  const Expression& bound = frame.expression(id);
+  Code& code = frame.code;
+  const Operand limit = frame.indices.size(bound.value, Width::b64);
+  Operand faults = kNever;
+  frame.define(id, [&] {
+    const Operand index = frame.operand(id, 0).name;
+    const Operand outside = code.compare("ge.u", Width::b64, index, limit);
+    const Operand in_mask = frame.indices.in_mask(instruction);
+    const Operand counts =
+        code.both(in_mask, frame.indices.holds(bound.guard, instruction.coordinates));
+    faults = code.either(faults, code.both(outside, counts));
+    return Element{code.select(Width::b64, outside, "0", index)};
+  });
+  const Address word{code.parameter(Width::b64, frame.layout.slots.fault)};
+  code.emit("st.global.b32", {word.text(), "1"}, faults);
+}
+
+std::vector<bool> only_computed_with(const Stage& stage) {
+  std::vector<bool> result(stage.instructions.size(), true);
+  for (const Instruction& reader : stage.instructions) {
+    const bool compares = reader.dtype == DType::bool_ && reader.operation != Operation::select;
+    if (reader.opcode == Opcode::map &&
+        (compares || is_float_arithmetic(reader.operation, reader.dtype))) {
+      continue;
+    }
+    for (const ValueId operand : reader.operands) {
+      if (operand != kNone) result[operand] = false;
+    }
+  }
+  return result;
+}
+
+}  // namespace samebits::ptx

@@ -1,0 +1,184 @@
+#include <fmt/core.h>
+#include <samebits/error.h>
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "device/cuda/gpu.h"
+#include "emit/ptx/layout.h"
+#include "emit/ptx/ptx.h"
+#include "runtime/backend.h"
+
+namespace samebits {
+namespace {
+
+using cuda::Gpu;
+
+uint64_t address_of(const void* memory) { return std::bit_cast<uint64_t>(memory); }
+
+/// The counter and cells of ticketed stages. Their size follows the grid, which is known only at
+/// launch, and stages run one after another, so all the kernels of a GPU share one buffer.
+class TicketMemory {
+ public:
+  explicit TicketMemory(std::shared_ptr<const Gpu> gpu) : gpu_(std::move(gpu)) {}
+  ~TicketMemory() { gpu_->free(memory_); }
+  TicketMemory(const TicketMemory&) = delete;
+  TicketMemory& operator=(const TicketMemory&) = delete;
+
+  /// Calls `launch` with `bytes` of zeros, which stay its own until its work has ended.
+  template <typename Start>
+  void lend(size_t bytes, Start launch) {
+    cuda::driver();  // Throws after a fork, which may have left the mutex locked.
+    const std::scoped_lock lock(mutex_);
+    if (bytes > capacity_) grow(bytes);
+    gpu_->fill_with_zeros(memory_, bytes);
+    launch(memory_);
+  }
+
+ private:
+  void grow(size_t bytes) {
+    constexpr size_t kLeastCapacity = size_t{1} << 20;
+    const size_t capacity = std::bit_ceil(std::max(bytes, kLeastCapacity));
+    void* larger = gpu_->allocate(capacity);
+    if (larger == nullptr) cuda::require(cuda::kOutOfMemory, "allocate the cells of a scan");
+    gpu_->free(std::exchange(memory_, larger));
+    capacity_ = capacity;
+  }
+
+  std::shared_ptr<const Gpu> gpu_;
+  std::mutex mutex_;
+  void* memory_ = nullptr;
+  size_t capacity_ = 0;
+};
+
+class CudaExecutable final : public Executable {
+ public:
+  CudaExecutable(std::shared_ptr<const Gpu> gpu, std::shared_ptr<TicketMemory> tickets,
+                 std::shared_ptr<const Checked> checked)
+      : gpu_(std::move(gpu)),
+        tickets_(std::move(tickets)),
+        checked_(std::move(checked)),
+        layout_(ptx::lay_out(checked_->kernel())),
+        module_(gpu_, emit_ptx(*checked_)) {
+    for (const ptx::StageLayout& stage : layout_.stages) {
+      functions_.push_back(module_.function(stage.entry, stage.threads, stage.shared_bytes));
+    }
+  }
+
+  void launch(const Launch& launch) const override {
+    std::vector<uint64_t> slots = slots_for(launch);
+    const Kernel& kernel = checked_->kernel();
+    for (size_t i = 0; i < kernel.stages.size(); ++i) {
+      const ptx::StageLayout& stage = layout_.stages[i];
+      const int64_t blocks =
+          grid_size(kernel.nest, kernel.stages[i], launch.arguments) * stage.cluster;
+      if (blocks == 0) continue;
+      const auto start = [&](const void* tickets) {
+        slots[layout_.slots.tickets] = address_of(tickets);
+        gpu_->launch(functions_[i], blocks, slots.data());
+      };
+      if (kernel.stages[i].ticketed) {
+        tickets_->lend(ptx::ticket_bytes(stage, blocks), start);
+      } else {
+        start(nullptr);
+      }
+    }
+  }
+
+  [[nodiscard]] int64_t scratch_bytes() const override { return layout_.scratch_bytes; }
+
+ private:
+  [[nodiscard]] std::vector<uint64_t> slots_for(const Launch& launch) const {
+    const ptx::Slots& at = layout_.slots;
+    expect(launch.buffers.size() == at.arguments &&
+               launch.arguments.size() == at.scalars - at.arguments &&
+               launch.scalars.size() == at.scratch - at.scalars,
+           "a launch has its kernel's buffers, sizes and scalars");
+    std::vector<uint64_t> slots(at.count);
+    std::ranges::transform(launch.buffers, slots.begin(), address_of);
+    std::ranges::copy(launch.arguments, slots.begin() + at.arguments);
+    std::ranges::copy(launch.scalars, slots.begin() + at.scalars);
+    slots[at.scratch] = address_of(launch.scratch);
+    slots[at.fault] = address_of(launch.fault);
+    return slots;
+  }
+
+  std::shared_ptr<const Gpu> gpu_;
+  std::shared_ptr<TicketMemory> tickets_;
+  std::shared_ptr<const Checked> checked_;
+  ptx::Layout layout_;
+  cuda::Module module_;
+  std::vector<cuda::Function> functions_;
+};
+
+/// Later GPUs run the PTX of the nearest earlier profile.
+Profile profile_of(const cuda::Properties& gpu) {
+  if (gpu.capability < 80) {
+    throw Error(ErrorKind::device,
+                fmt::format("cuda: {} has compute capability {}.{}, and samebits needs 8.0.",
+                            gpu.name, gpu.capability / 10, gpu.capability % 10),
+                "use an Ampere or later GPU, or the device \"cpu\".");
+  }
+  return cuda_profile(gpu.capability >= 90 ? 90 : 80, gpu.multiprocessors,
+                      gpu.shared_bytes - ptx::kExchangeBytes);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int ordinal)
+      : gpu_(std::make_shared<Gpu>(ordinal)),
+        tickets_(std::make_shared<TicketMemory>(gpu_)),
+        profile_(profile_of(gpu_->properties())) {
+    // The driver loads its compiler on first use: a cost of opening the device, not of a kernel.
+    const cuda::Module empty(
+        gpu_, ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry empty() { ret; }\n");
+  }
+
+  [[nodiscard]] const Profile& profile() const override { return profile_; }
+  [[nodiscard]] std::string description() const override {
+    const cuda::Properties& gpu = gpu_->properties();
+    return fmt::format("{}, sm_{}, {} multiprocessors", gpu.name, gpu.capability,
+                       gpu.multiprocessors);
+  }
+
+  void* allocate(size_t bytes) override { return gpu_->allocate(bytes); }
+  void free(void* memory, size_t /*bytes*/) noexcept override { gpu_->free(memory); }
+  uint32_t* allocate_fault_words(size_t count) override {
+    return static_cast<uint32_t*>(gpu_->allocate_mapped(count * sizeof(uint32_t)));
+  }
+  void upload(void* memory, std::span<const std::byte> bytes) override {
+    gpu_->upload(memory, bytes);
+  }
+  void download(std::span<std::byte> bytes, const void* memory) override {
+    gpu_->download(bytes, memory);
+  }
+
+  std::unique_ptr<Executable> compile(const std::shared_ptr<const Checked>& checked) override {
+    return std::make_unique<CudaExecutable>(gpu_, tickets_, checked);
+  }
+  [[nodiscard]] std::string source(const Checked& checked) const override {
+    return emit_ptx(checked);
+  }
+
+  void synchronize() override { gpu_->synchronize(); }
+  [[nodiscard]] bool is_synchronous() const override { return false; }
+
+ private:
+  std::shared_ptr<const Gpu> gpu_;
+  std::shared_ptr<TicketMemory> tickets_;
+  Profile profile_;
+};
+
+}  // namespace
+
+int cuda_device_count() { return cuda::gpu_count(); }
+
+std::unique_ptr<Backend> make_cuda_backend(int ordinal) {
+  return std::make_unique<CudaBackend>(ordinal);
+}
+
+}  // namespace samebits
