@@ -53,6 +53,7 @@ struct Node {
   uint32_t shape = 0;  ///< Position in `Graph::shapes`.
   std::array<NodeId, 3> operands{};
   uint64_t payload = 0;
+  friend bool operator==(const Node&, const Node&) = default;
 };
 
 /// Operands come before their users.

@@ -16,7 +16,7 @@ Array constant(Bits bits, DType dtype, const Shape& shape, Device device);
 /// A value that is passed at launch, so that changing it makes no new plan: for users' floats.
 Array scalar(Bits bits, DType dtype, const Shape& shape, Device device);
 Array iota(int64_t length, DType dtype, Device device);
-Array view(const Array& source, const Shape& shape, View view);
+Array view(const Array& source, const Shape& shape, const View& view);
 /// The view that keeps row-major order. Evaluating it shares the source's buffer.
 Array reshape(const Array& source, const Shape& shape);
 Array map(Operation operation, DType dtype, const Array& a, const Array& b = {},

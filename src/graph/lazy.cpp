@@ -1,0 +1,167 @@
+#include "graph/lazy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "graph/store.h"
+#include "graph/structure.h"
+
+namespace samebits::lazy {
+namespace {
+
+void check_same_device(const Array& a, const Array& b) {
+  if (a.device() == b.device()) return;
+  throw Error(ErrorKind::value,
+              fmt::format("the operands are on different devices, {} and {}.", a.device().name(),
+                          b.device().name()),
+              "move one of them with to_device.");
+}
+
+/// Adds a node with a new shape, or a constant if that shape has no elements.
+Array add_shaped(const NodeRequest& request) {
+  check_shape(*request.shape);
+  if (element_count(*request.shape) > 0) return add_node(request);
+  return add_node({.dtype = request.dtype, .device = request.device, .shape = request.shape});
+}
+
+Array uniform(NodeKind kind, Bits bits, DType dtype, const Shape& shape, Device device) {
+  const size_t width = dtype == DType::bool_ ? 1 : 8 * size_of(dtype);
+  expect(width == 64 || bits >> width == 0, "an element's bits are zero-extended");
+  return add_shaped(
+      {.kind = kind, .dtype = dtype, .device = device, .shape = &shape, .payload = bits});
+}
+
+void check_fold(Operation operation, const Array& x) {
+  using enum Operation;
+  expect(operation == add || operation == multiply || operation == minimum || operation == maximum,
+         "a fold adds, multiplies, or takes the minimum or maximum");
+  expect(is_word(x.dtype()) && x.ndim() > 0, "a fold runs along an axis of words");
+}
+
+}  // namespace
+
+Array constant(Bits bits, DType dtype, const Shape& shape, Device device) {
+  return uniform(NodeKind::constant, bits, dtype, shape, device);
+}
+
+Array scalar(Bits bits, DType dtype, const Shape& shape, Device device) {
+  return uniform(NodeKind::scalar, bits, dtype, shape, device);
+}
+
+Array iota(int64_t length, DType dtype, Device device) {
+  expect(is_integer(dtype) && is_word(dtype), "an iota is an integer word");
+  const Shape shape = {length};
+  return add_shaped({.kind = NodeKind::iota, .dtype = dtype, .device = device, .shape = &shape});
+}
+
+Array view(const Array& source, const Shape& shape, const View& view) {
+  expect(view.coordinates.size() == source.shape().size(),
+         "a view has a coordinate for each axis of its source");
+  if (source.size() == 0) return constant(0, source.dtype(), shape, source.device());
+  const std::vector<int64_t> words = encode(view, shape.size());
+  return add_shaped({.kind = NodeKind::view,
+                     .dtype = source.dtype(),
+                     .device = source.device(),
+                     .shape = &shape,
+                     .operands = {id_of(source)},
+                     .view = words});
+}
+
+Array reshape(const Array& source, const Shape& shape) {
+  if (shape == source.shape()) return source;
+  check_shape(shape);
+  expect(element_count(shape) == source.size(), "a reshape keeps the number of elements");
+  return add_shaped({.kind = NodeKind::view,
+                     .dtype = source.dtype(),
+                     .device = source.device(),
+                     .shape = &shape,
+                     .operands = {id_of(source)}});
+}
+
+Array map(Operation operation, DType dtype, const Array& a, const Array& b, const Array& c) {
+  const std::array<const Array*, 3> operands = {&a, &b, &c};
+  const auto count = static_cast<size_t>(operand_count(operation));
+  const DType last = operands[count - 1]->dtype();
+  expect(is_defined(operation, dtype, last), "a map's primitive exists for its dtypes");
+  NodeRequest request = {
+      .kind = NodeKind::map, .dtype = dtype, .device = a.device(), .operation = operation};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Array& operand = *operands[i];
+    if (i >= count) {
+      expect(ArrayAccess::id(operand) == 0, "a map has no spare operand");
+      continue;
+    }
+    check_same_device(a, operand);
+    const bool is_condition = operation == Operation::select && i == 0;
+    expect(operand.dtype() == (is_condition ? DType::bool_ : last), "a map's operand dtypes agree");
+    // Equal shapes are one interned object.
+    expect(&operand.shape() == &a.shape(), "a map's operands have one shape");
+    request.operands[i] = id_of(operand);
+  }
+  return a.size() == 0 ? constant(0, dtype, a.shape(), a.device()) : add_node(request);
+}
+
+Array reduce(Operation operation, const Array& x) {
+  check_fold(operation, x);
+  const Shape shape(x.shape().begin(), x.shape().end() - 1);
+  if (x.size() == 0) {
+    const Bits empty = operation == Operation::add ? 0 : identity_of(operation, x.dtype());
+    return constant(empty, x.dtype(), shape, x.device());
+  }
+  return add_node({.kind = NodeKind::reduce,
+                   .dtype = x.dtype(),
+                   .device = x.device(),
+                   .shape = &shape,
+                   .operation = operation,
+                   .operands = {id_of(x)}});
+}
+
+Array scan(Operation operation, const Array& x) {
+  check_fold(operation, x);
+  if (x.size() == 0) return x;
+  return add_node({.kind = NodeKind::scan,
+                   .dtype = x.dtype(),
+                   .device = x.device(),
+                   .operation = operation,
+                   .operands = {id_of(x)}});
+}
+
+Array dot(const Array& a, const Array& b) {
+  check_same_device(a, b);
+  expect(a.dtype() == b.dtype() && is_word(a.dtype()), "a dot takes words of one dtype");
+  const Shape& left = a.shape();
+  const Shape& right = b.shape();
+  expect(left.size() >= 2 && left.size() == right.size() &&
+             std::equal(left.begin(), left.end() - 2, right.begin()) &&
+             left.back() == right[right.size() - 2],
+         "a dot takes (..., m, k) by (..., k, n)");
+  Shape shape = left;
+  shape.back() = right.back();
+  if (left.back() == 0) return constant(0, a.dtype(), shape, a.device());
+  return add_shaped({.kind = NodeKind::dot,
+                     .dtype = a.dtype(),
+                     .device = a.device(),
+                     .shape = &shape,
+                     .operands = {id_of(a), id_of(b)}});
+}
+
+Array gather(const Array& source, const Array& indices, int axis) {
+  check_same_device(source, indices);
+  expect(indices.dtype() == DType::int64, "a gather's indices are int64");
+  expect(axis >= 0 && axis < source.ndim() && source.ndim() == indices.ndim(),
+         "a gather runs along an axis of both operands");
+  Shape shape = source.shape();
+  shape[axis] = indices.shape()[axis];
+  expect(shape == indices.shape(), "a gather's operands agree on the other axes");
+  expect(source.size() > 0 || indices.size() == 0, "a gather's source is not empty");
+  return add_shaped({.kind = NodeKind::gather,
+                     .dtype = source.dtype(),
+                     .device = source.device(),
+                     .shape = &shape,
+                     .operands = {id_of(source), id_of(indices)},
+                     .payload = static_cast<uint64_t>(axis)});
+}
+
+}  // namespace samebits::lazy

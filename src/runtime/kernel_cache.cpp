@@ -1,0 +1,169 @@
+#include "runtime/kernel_cache.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <string_view>
+#include <system_error>
+#include <thread>
+#include <unordered_set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/locks.h"
+#include "check/check.h"
+#include "tile/text.h"
+
+namespace samebits {
+namespace {
+
+constexpr size_t kMaxMembers = 128;
+constexpr size_t kMaxCompilers = 16;
+
+constinit std::atomic<int64_t> compiled = 0;
+
+/// Whether the comma-separated list in SAMEBITS_DEBUG has the word.
+bool is_debugging(std::string_view word) {
+  const char* const list = std::getenv("SAMEBITS_DEBUG");
+  return list != nullptr &&
+         fmt::format(",{},", list).find(fmt::format(",{},", word)) != std::string::npos;
+}
+
+CompiledKernel compile(Kernel kernel, Backend& backend) {
+  if (is_debugging("dump")) fmt::print(stderr, "{}\n", to_text(kernel));
+  auto checked = std::make_shared<const Checked>(check(std::move(kernel), backend.profile()));
+  std::unique_ptr<Executable> executable = backend.compile(checked);
+  ++compiled;
+  return {std::move(checked), std::move(executable)};
+}
+
+/// Falls back to the plain schedule, and then fills in `warning`.
+CompiledKernel compile_nest(const Nest& nest, Backend& backend, KernelCache::Scheduler scheduler,
+                            std::string& warning) {
+  ScheduleOptions options = {.plain = is_debugging("plain"),
+                             .early_loads = !is_debugging("late-loads")};
+  try {
+    return compile(scheduler(nest, backend.profile(), options), backend);
+  } catch (const Error& error) {
+    const bool is_ours = error.kind() == ErrorKind::rejected || error.kind() == ErrorKind::internal;
+    if (!is_ours || options.plain || is_debugging("strict")) throw;
+    warning = fmt::format(
+        "a kernel uses the plain schedule, which is slower and gives the same "
+        "bits, because its tuned one failed: {}",
+        error.what());
+  }
+  options.plain = true;
+  return compile(scheduler(nest, backend.profile(), options), backend);
+}
+
+/// Calls `work` with each number below `count`. It does not throw.
+template <typename Work>
+void in_parallel(size_t count, const Work& work) {
+  std::atomic<size_t> next = 0;
+  const auto drain = [&] {
+    for (size_t i = next++; i < count; i = next++) work(i);
+  };
+  const size_t cores = count > 1 ? std::thread::hardware_concurrency() : 1;
+  std::vector<std::jthread> others;
+  while (others.size() + 1 < std::min({count, cores, kMaxCompilers})) {
+    try {
+      others.emplace_back(drain);
+    } catch (const std::system_error&) {
+      break;  // The threads that did start share the work.
+    }
+  }
+  drain();
+}
+
+}  // namespace
+
+struct KernelCache::Member {
+  Pattern pattern;
+  size_t parameter_count = 0;
+  Gate gate;
+  std::atomic<bool> is_ready = false;  ///< From then on `kernel` does not change.
+  CompiledKernel kernel;
+};
+
+struct KernelCache::Job {
+  Member* member = nullptr;
+  const Nest* nest = nullptr;
+  std::string warning;
+  std::exception_ptr failure;
+};
+
+KernelCache::KernelCache(Backend& backend, size_t capacity, Scheduler scheduler)
+    : backend_(backend), scheduler_(scheduler), families_(capacity) {}
+
+std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::kernels_for(
+    std::span<const Fusion> fusions) {
+  std::vector<std::shared_ptr<const CompiledKernel>> kernels;
+  std::vector<Job> jobs;
+  std::unordered_set<const Member*> missing;
+  for (const Fusion& fusion : fusions) {
+    const std::shared_ptr<Member> member = member_for(fusion.nest);
+    if (!member->is_ready && missing.insert(member.get()).second) {
+      jobs.push_back({.member = member.get(), .nest = &fusion.nest});
+    }
+    kernels.emplace_back(member, &member->kernel);
+  }
+  in_parallel(jobs.size(), [&](size_t i) { run(jobs[i]); });
+  // The warning handler is the user's, so it runs on the user's thread.
+  for (const Job& job : jobs) {
+    if (!job.warning.empty()) warn(job.warning);
+    if (job.failure) std::rethrow_exception(job.failure);
+  }
+  return kernels;
+}
+
+std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest) {
+  Nest key = family_key(nest);
+  const size_t hash = HashNest()(key);
+  decltype(families_)::Entries evicted;
+  std::shared_ptr<Member> retired;
+  const auto lock = lock_table(Table::caches);
+  Family* family = families_.find(key, hash);
+  if (family == nullptr) family = &families_.insert(std::move(key), {}, 1, evicted);
+  Request request = family->history.observe(nest);
+
+  auto& members = family->members;
+  auto best = members.end();
+  for (auto each = members.begin(); each != members.end(); ++each) {
+    if (best != members.end() && (*each)->parameter_count >= (*best)->parameter_count) continue;
+    if (serves((*each)->pattern, request)) best = each;
+  }
+  if (best != members.end()) {
+    std::rotate(best, best + 1, members.end());
+    return members.back();
+  }
+  if (members.size() == kMaxMembers) {
+    retired = std::move(members.front());
+    members.erase(members.begin());
+  }
+  Member& member = *members.emplace_back(std::make_shared<Member>());
+  member.pattern = std::move(request.widest);
+  member.parameter_count = member.pattern.parameter_count();
+  families_.reweigh_newest(members.size(), evicted);
+  return members.back();
+}
+
+void KernelCache::run(Job& job) const noexcept {
+  try {
+    Member& member = *job.member;
+    const auto lock = member.gate.enter();
+    if (member.is_ready) return;
+    const Nest nest = with_parameters(*job.nest, member.pattern);
+    member.kernel = compile_nest(nest, backend_, scheduler_, job.warning);
+    member.is_ready = true;
+  } catch (...) {
+    job.failure = std::current_exception();
+  }
+}
+
+int64_t compiled_count() { return compiled; }
+
+}  // namespace samebits

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <samebits/runtime.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/store.h"
+#include "graph/structure.h"
+#include "tile/plan.h"
+
+namespace samebits {
+
+struct Context;
+
+/// A Structure that is ready to run on one device, from any number of threads.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// `buffers` has `buffer_count()` entries, and starts with the inputs. Afterwards it holds the
+  /// outputs, and the temporaries that `keep` marks, if that is not empty.
+  virtual void run(std::span<Buffer> buffers, std::span<const Bits> scalars,
+                   const std::vector<bool>& keep) const = 0;
+
+  [[nodiscard]] virtual std::vector<KernelReport> reports() const = 0;
+
+  [[nodiscard]] size_t buffer_count() const { return buffer_count_; }
+  /// For each node of the Structure, its buffer, or kNone if it is not stored.
+  [[nodiscard]] std::span<const BufferId> buffer_of() const { return buffer_of_; }
+
+ protected:
+  Program(const MergedGraph& merged, std::span<const PlanBuffer> buffers);
+
+ private:
+  size_t buffer_count_;
+  std::vector<BufferId> buffer_of_;
+};
+
+/// The device's program for the work: from its cache, or else newly made.
+std::shared_ptr<const Program> program_for(Context& context, const Structure& structure);
+
+/// Fuses, compiles and plans, and checks each of the three.
+std::shared_ptr<const Program> compile_program(Context& context, const MergedGraph& merged);
+
+/// Runs the reference interpreter.
+std::shared_ptr<const Program> reference_program(Context& context, MergedGraph merged);
+
+/// How many kernels the process has launched.
+int64_t launched_count();
+
+}  // namespace samebits
