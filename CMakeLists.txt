@@ -35,10 +35,14 @@ target_include_directories(samebits
   PRIVATE src)
 target_link_libraries(samebits PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_subdirectory(cli)
 if(SAMEBITS_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
   add_subdirectory(python)
 endif()
 if(SAMEBITS_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,87 @@
+// The flags of the `samebits` program, and how errors become exit statuses.
+
+#include <fmt/core.h>
+#include <samebits/error.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <map>
+
+#include "commands.h"
+
+namespace samebits::cli {
+namespace {
+
+/// With no names, every device of this machine.
+std::vector<Device> devices_named(const std::vector<std::string>& names) {
+  return names.empty() ? devices() : std::vector<Device>(names.begin(), names.end());
+}
+
+ExitStatus run(int count, char** words) {
+  CLI::App app("A tensor compiler that gives the same bits on every device, from checked kernels.",
+               "samebits");
+  app.set_version_flag("--version", "samebits " SAMEBITS_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer(
+      "Example: samebits demo\n"
+      "Exit status: 0 for success, 1 for a failed check, 2 for bad usage or input.");
+
+  bool json = false;
+  const auto add_command = [&](const char* name, const char* purpose, const char* example) {
+    CLI::App* const command = app.add_subcommand(name, purpose);
+    command->footer(fmt::format("Example: {}", example));
+    command->add_flag("--json", json, "Print the result as JSON");
+    return command;
+  };
+
+  const std::map<std::string, Tier> tiers = {
+      {"exact", Tier::exact}, {"tensor", Tier::tensor}, {"fast", Tier::fast}};
+  std::vector<std::string> names;
+  std::string tier = "exact";
+  CLI::App* const demo_command =
+      add_command("demo", "Run a transformer block on every device and compare the bits",
+                  "samebits demo --device cpu,reference");
+  demo_command->add_option("--device", names, "Only these: cpu, cuda[:n], reference")
+      ->delimiter(',');
+  demo_command->add_option("--math", tier, "The tier of arithmetic (default: exact)")
+      ->check(CLI::IsMember(tiers));
+  const CLI::App* const devices_command = add_command(
+      "devices", "List the devices that work on this machine", "samebits devices --json");
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return kSuccess;
+  } catch (const CLI::ParseError& error) {
+    const auto given = app.get_subcommands();
+    throw Error(
+        ErrorKind::value, fmt::format("{}.", error.what()),
+        fmt::format("see `samebits {}--help`.", given.empty() ? "" : given[0]->get_name() + " "));
+  }
+
+  if (demo_command->parsed()) return demo(devices_named(names), tiers.at(tier), json);
+  if (devices_command->parsed()) return list_devices(json);
+  fmt::print(stderr, "{}\n", app.help());
+  throw Error(ErrorKind::value, "no command was given.", "run one of those above.");
+}
+
+}  // namespace
+}  // namespace samebits::cli
+
+int main(int count, char** words) try {
+  const int status = samebits::cli::run(count, words);
+  if (std::fflush(stdout) != 0) {
+    throw samebits::Error(samebits::ErrorKind::file, "cannot write to standard output.",
+                          "send it to a place that has room.");
+  }
+  return status;
+} catch (const samebits::Error& error) {
+  using enum samebits::ErrorKind;
+  std::fprintf(stderr, "samebits: %s\n", error.what());
+  const bool failed = error.kind() == rejected || error.kind() == internal;
+  return failed ? samebits::cli::kFailedCheck : samebits::cli::kBadInput;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "samebits: %s.\nFix: report this as a bug in samebits.\n", error.what());
+  return samebits::cli::kFailedCheck;
+}

@@ -1,0 +1,10 @@
+# Also builds on its own, against an installed samebits: see docs/install.md.
+cmake_minimum_required(VERSION 3.22)
+project(samebits_examples LANGUAGES CXX)
+
+if(NOT TARGET samebits::samebits)
+  find_package(samebits REQUIRED)
+endif()
+
+add_executable(softmax softmax.cpp)
+target_link_libraries(softmax PRIVATE samebits::samebits)
