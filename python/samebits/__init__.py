@@ -1,0 +1,211 @@
+"""Arrays whose results have the same bits on every device, from kernels that are all checked.
+
+The names follow the Python array API standard, with NumPy's habits where that is silent. The
+default dtypes are float32 and int64. Work starts when a result is read, or at `eval`.
+"""
+
+from math import e, inf, nan, pi
+
+from . import _core, _dtypes, _errors, _host, _methods, bits, nn, random
+from ._core import Array, Device
+from ._creation import (
+    arange,
+    array,
+    astype,
+    bitcast,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    tril,
+    triu,
+    zeros,
+    zeros_like,
+)
+from ._dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    can_cast,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    isdtype,
+    result_type,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from ._elementwise import (
+    abs,
+    add,
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    ceil,
+    clip,
+    copysign,
+    cos,
+    divide,
+    equal,
+    erf,
+    exp,
+    floor,
+    floor_divide,
+    fma,
+    greater,
+    greater_equal,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    log,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    not_equal,
+    positive,
+    pow,
+    reciprocal,
+    remainder,
+    round,
+    sign,
+    signbit,
+    sin,
+    sqrt,
+    square,
+    subtract,
+    tanh,
+    trunc,
+    where,
+)
+from ._errors import Error
+from ._host import asarray
+from ._reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    cumprod,
+    cumsum,
+    cumulative_max,
+    cumulative_min,
+    cumulative_prod,
+    cumulative_sum,
+    matmul,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
+from ._runtime import (
+    Explanation,
+    KernelReport,
+    default_device,
+    devices,
+    digest,
+    eval,
+    explain,
+    jit,
+    load,
+    math,
+    reset_peak_bytes,
+    save,
+    stats,
+    synchronize,
+)
+from ._views import (
+    broadcast_arrays,
+    broadcast_shapes,
+    broadcast_to,
+    concat,
+    expand_dims,
+    flip,
+    matrix_transpose,
+    moveaxis,
+    pad,
+    permute_dims,
+    repeat,
+    reshape,
+    roll,
+    split,
+    squeeze,
+    stack,
+    swapaxes,
+    take,
+    take_along_axis,
+    tile,
+    transpose,
+    unstack,
+)
+
+__version__ = _core.version
+__array_api_version__ = _methods.API_VERSION
+
+newaxis = None
+bool = bool_
+
+# NumPy's names.
+absolute = abs
+amax = max
+amin = min
+concatenate = concat
+invert = bitwise_invert
+left_shift = bitwise_left_shift
+mod = remainder
+power = pow
+right_shift = bitwise_right_shift
+true_divide = divide
+
+_core.connect(_dtypes.ALL, _dtypes.to_dtype, _host.operand_to_array, _errors.BY_KIND)
+_methods.install()
+for _type in (Array, Device, DType, Error, Explanation, KernelReport):
+    _type.__module__ = __name__
+
+# fmt: off
+__all__ = [
+    "Array", "DType", "Device", "Error", "Explanation", "KernelReport", "abs", "absolute", "add",
+    "all", "amax", "amin", "any", "arange", "argmax", "argmin", "array", "asarray", "astype",
+    "bfloat16", "bitcast", "bits", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip", "concat", "concatenate",
+    "copysign", "cos", "cumprod", "cumsum", "cumulative_max", "cumulative_min", "cumulative_prod",
+    "cumulative_sum", "default_device", "devices", "digest", "divide", "e", "empty", "empty_like",
+    "equal", "erf", "eval", "exp", "expand_dims", "explain", "eye", "finfo", "flip", "float16",
+    "float32", "float64", "floor", "floor_divide", "fma", "full", "full_like", "greater",
+    "greater_equal", "iinfo", "inf", "int8", "int16", "int32", "int64", "invert", "isdtype",
+    "isfinite", "isinf", "isnan", "jit", "left_shift", "less", "less_equal", "linspace", "load",
+    "log", "logical_and", "logical_not", "logical_or", "logical_xor", "math", "matmul",
+    "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "moveaxis", "multiply",
+    "nan", "negative", "newaxis", "nn", "not_equal", "ones", "ones_like", "pad", "permute_dims",
+    "pi", "positive", "pow", "power", "prod", "random", "reciprocal", "remainder", "repeat",
+    "reset_peak_bytes", "reshape", "result_type", "right_shift", "roll", "round", "save", "sign",
+    "signbit", "sin", "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract",
+    "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tanh", "tile", "transpose",
+    "tril", "triu", "true_divide", "trunc", "uint8", "uint16", "uint32", "uint64", "unstack", "var",
+    "where", "zeros", "zeros_like",
+]
+# fmt: on

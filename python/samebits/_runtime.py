@@ -1,0 +1,173 @@
+"""Devices, tiers, evaluation, tracing and files."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ParamSpec, TypeVar
+
+from . import _core
+from ._core import Array, Device
+from ._errors import ArgumentError, ArgumentTypeError, message
+from ._types import ArrayLike, DeviceLike
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+_TIERS = ("exact", "tensor", "fast")  # In the order of Tier in device.h.
+
+
+def devices() -> list[Device]:
+    """The devices that work on this machine, "cpu" first."""
+    return _core.devices()
+
+
+@contextlib.contextmanager
+def default_device(device: Device | str) -> Iterator[Device]:
+    """Makes new arrays of this thread on `device`, within a `with` block."""
+    _core.default_device(device)
+    try:
+        yield Device()
+    finally:
+        _core.leave_device()
+
+
+@contextlib.contextmanager
+def math(tier: str) -> Iterator[None]:
+    """Builds this thread's operations in "exact", "tensor" or "fast", within a `with` block."""
+    if not isinstance(tier, str) or tier not in _TIERS:
+        raise ArgumentError(message(f"math: there is no tier {tier!r}.", f"use one of {_TIERS}."))
+    _core.enter_math(_TIERS.index(tier))
+    try:
+        yield
+    finally:
+        _core.leave_math()
+
+
+def eval(*arrays: object) -> None:
+    """Starts computing the arrays, together. They may be in nested lists, tuples and dicts."""
+    _core.eval(arrays)
+
+
+def synchronize() -> None:
+    """Waits for all the work that has been started, on every device."""
+    _core.synchronize()
+
+
+def digest(x: ArrayLike, /) -> str:
+    """32 hexadecimal digits that depend on the dtype, the shape and the bits, and nothing else."""
+    return _core.digest(x)
+
+
+def stats() -> dict[str, int]:
+    """The process's counts: kernels `compiled` and `launched`, `bytes_in_use` and `peak_bytes`."""
+    return _core.stats()
+
+
+def reset_peak_bytes() -> None:
+    """Starts `stats()["peak_bytes"]` again from the bytes now in use."""
+    _core.reset_peak_bytes()
+
+
+def _require_callable(name: str, function: object) -> None:
+    if not callable(function):
+        raise ArgumentTypeError(
+            message(
+                f"{name}: expected a function, but got {type(function).__name__}.",
+                "pass the function itself, not its result.",
+            )
+        )
+
+
+def jit(function: Callable[_Parameters, _Result], /) -> Callable[_Parameters, _Result]:
+    """Traces `function` once for each kind of call, and replays the plan after that.
+
+    Arguments and results may be nested lists, tuples and dicts. Arrays count by shape, dtype and
+    device. Every other argument must be hashable, and counts by type and value. Arrays that the
+    function captures are constants of the trace. The latest 256 traces are kept.
+    """
+    _require_callable("jit", function)
+    traces: dict[object, object] = {}
+
+    @functools.wraps(function, updated=())
+    def jitted(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        return _core.call_jitted(traces, function, args, kwargs)
+
+    return jitted
+
+
+@dataclasses.dataclass(frozen=True)
+class KernelReport:
+    """One kernel of a plan."""
+
+    name: str
+    """The generator and the shape of the work."""
+    source: str = dataclasses.field(repr=False)
+    """The target's text: PTX, or x86-64 assembly."""
+    tile: str = dataclasses.field(repr=False)
+    """The Tile program that was checked."""
+    flop: int
+    bytes: int
+    """Each input and output counted once."""
+    checks: list[str]
+    """The obligations that the checker discharged."""
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Explanation:
+    """A plan, which prints as a table."""
+
+    kernels: list[KernelReport]
+    table: str
+
+    def __repr__(self) -> str:
+        return self.table
+
+
+def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Explanation:
+    """The kernels that `function(*args, **kwargs)` launches. Launches none of them."""
+    _require_callable("explain", function)
+    kernels, table = _core.explain(function, args, kwargs)
+    return Explanation([KernelReport(*fields) for fields in kernels], table)
+
+
+def _path_and_format(name: str, path: str | os.PathLike[str]) -> tuple[bytes, str]:
+    try:
+        encoded = os.fsencode(path)
+    except (TypeError, ValueError) as error:
+        raise ArgumentTypeError(message(f"{name}: {error}.", "pass a str or a Path.")) from None
+    for extension in ("npy", "safetensors"):
+        if encoded.lower().endswith(f".{extension}".encode()) and b"\0" not in encoded:
+            return encoded, extension
+    raise ArgumentError(
+        message(
+            f"{name}: {os.fsdecode(encoded)!r} is not the name of a file in a known format.",
+            "use a name that ends in .npy for an array, or in .safetensors for a dict of arrays.",
+        )
+    )
+
+
+def load(path: str | os.PathLike[str], *, device: DeviceLike = None) -> Any:
+    """Reads an array from a `.npy` file, or a dict of arrays from a `.safetensors` file."""
+    encoded, extension = _path_and_format("load", path)
+    read = _core.load_npy if extension == "npy" else _core.load_safetensors
+    return read(encoded, device)
+
+
+def save(path: str | os.PathLike[str], arrays: Array | Mapping[str, ArrayLike]) -> None:
+    """Writes an array to `.npy`, or a dict of arrays to `.safetensors`, replacing it atomically."""
+    encoded, extension = _path_and_format("save", path)
+    if isinstance(arrays, Mapping) != (extension == "safetensors"):
+        raise ArgumentTypeError(
+            message(
+                f"save: a .{extension} file cannot hold a {type(arrays).__name__}.",
+                "save one array as .npy, and a dict of arrays as .safetensors.",
+            )
+        )
+    if isinstance(arrays, Mapping):
+        _core.save_safetensors(encoded, dict(arrays))
+    else:
+        _core.save_npy(encoded, arrays)
