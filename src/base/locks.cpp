@@ -36,6 +36,8 @@ std::unique_lock<std::mutex> lock_table(Table table) {
   return std::unique_lock(table_locks[static_cast<size_t>(table)].mutex);
 }
 
+uint32_t fork_count() { return forks; }
+
 std::unique_lock<std::mutex> Gate::enter() {
   if (const auto lock = lock_table(Table::gates); forks_ != forks) {
     std::construct_at(&mutex_);  // Its holder, if it had one, stayed in the parent.

@@ -13,6 +13,9 @@ enum class Table : uint8_t { nodes, caches, memory, faults, gates };
 /// `fork` waits for these locks, so the child's tables are whole.
 [[nodiscard]] std::unique_lock<std::mutex> lock_table(Table table);
 
+/// How many forks lie between the first process and this one.
+uint32_t fork_count();
+
 /// A lock around long work that should be done once. `fork` does not wait for it, so the work must
 /// publish nothing before its end.
 class Gate {

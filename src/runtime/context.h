@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "base/locks.h"
 #include "graph/structure.h"
 #include "runtime/backend.h"
 #include "runtime/faults.h"
@@ -30,6 +31,7 @@ struct Context {
   std::string name;
   std::unique_ptr<Backend> backend;
   bool is_reference;
+  uint32_t opened_at_fork = fork_count();
   Pool pool;
   FaultLog faults;
   KernelCache kernels;

@@ -176,7 +176,10 @@ DefaultDevice::DefaultDevice(Device device)
 DefaultDevice::~DefaultDevice() { thread_default = previous_; }
 
 void synchronize() {
-  for (size_t id = 0; id < device_count; ++id) contexts[id]->backend->synchronize();
+  for (size_t id = 0; id < device_count; ++id) {
+    // A GPU that a parent process opened runs no work of this one.
+    if (contexts[id]->opened_at_fork == fork_count()) contexts[id]->backend->synchronize();
+  }
 }
 
 }  // namespace samebits
