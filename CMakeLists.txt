@@ -36,7 +36,7 @@ target_include_directories(samebits
 target_link_libraries(samebits PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(cli)
-if(SAMEBITS_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
+if(SAMEBITS_PYTHON)
   add_subdirectory(python)
 endif()
 if(SAMEBITS_TESTS)

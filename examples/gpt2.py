@@ -173,7 +173,7 @@ def load_config(path: Path) -> Config:
         given = dict(json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError) as error:
         raise InputError(f"cannot read {path} ({error})", fix) from error
-    supported = {
+    supported: dict[str, list[object]] = {
         "model_type": ["gpt2"],
         "activation_function": ["gelu_new", "gelu_pytorch_tanh"],
         "scale_attn_weights": [True],
@@ -195,7 +195,7 @@ def load_config(path: Path) -> Config:
 def load_model(folder: Path) -> GPT2:
     config = load_config(folder / "config.json")
     paths = sorted(folder.glob("model-*-of-*.safetensors")) or [folder / "model.safetensors"]
-    stored = {}
+    stored: dict[str, sb.Array] = {}
     for path in paths:
         stored |= {name.removeprefix("transformer."): x for name, x in sb.load(path).items()}
     shapes = config.shapes()
