@@ -13,6 +13,7 @@
 #include "check/obligation.h"
 #include "check/regions.h"
 #include "check/synchronization.h"
+#include "tile/words.h"
 
 namespace samebits {
 namespace checker {
@@ -24,13 +25,7 @@ using enum Obligation;
 constexpr int64_t kMaxUnrolled = int64_t{1} << 16;
 
 std::string_view text_of(Opcode opcode) {
-  static constexpr std::array<std::string_view, 29> kNames = {
-      "grid",  "loop",   "end",    "constant", "scalar",  "position", "test",        "bound",
-      "load",  "map",    "store",  "identity", "pad",     "reduce",   "accumulator", "accumulate",
-      "total", "finish", "pick",   "choose",   "combine", "prefix",   "previous",    "write",
-      "read",  "copy",   "commit", "wait",     "barrier"};
-  static_assert(kNames.size() == static_cast<size_t>(Opcode::barrier) + 1);
-  return opcode <= Opcode::barrier ? kNames.at(static_cast<size_t>(opcode)) : "unknown";
+  return opcode <= Opcode::barrier ? words::word(words::kOpcodes, opcode) : "unknown";
 }
 
 /// One forward pass over each stage, which infers a Fact for each value from those of its operands.
@@ -134,7 +129,7 @@ class KernelChecker {
         facts_[instruction.operands[0]] = infer_accumulate(scope, instruction, operand(1), factor);
         break;
       }
-      case Opcode::total: return operand(0);
+      case Opcode::total: return infer_total(scope, instruction, operand(0));
       case Opcode::finish: note(order); return infer_finish(scope, instruction, operand(0));
       case Opcode::pick: {
         Fact picked = operand(0);
@@ -146,7 +141,7 @@ class KernelChecker {
       case Opcode::prefix:
         check_look_back(scope, instruction);
         return infer_prefix(scope, instruction, operand(0));
-      case Opcode::previous: return infer_previous(scope, operand(0));
+      case Opcode::previous: return infer_previous(scope, instruction, operand(0));
       case Opcode::write: write(scope, instruction, operand(0)); break;
       case Opcode::read:
         return contents_[instruction.slot].read(scope, scope.simplified(instruction.cell));

@@ -165,6 +165,11 @@ Fact infer_accumulate(const Scope& scope, const Instruction& accumulate, const F
   return partial;
 }
 
+Fact infer_total(const Scope& scope, const Instruction& total, Fact accumulated) {
+  claimed_fold(scope, accumulated.expression, total);
+  return accumulated;
+}
+
 Fact infer_finish(const Scope& scope, const Instruction& finish, const Fact& operand) {
   const Expression& fold = claimed_fold(scope, finish.expression, finish);
   Fact result;
@@ -235,8 +240,8 @@ Fact infer_prefix(const Scope& scope, const Instruction& prefix, const Fact& ope
   return prefix_after(std::move(tree), scan.axis, width);
 }
 
-Fact infer_previous(const Scope& scope, Fact prefix) {
-  const AxisId axis = scope.nest().expressions[prefix.expression].axis;
+Fact infer_previous(const Scope& scope, const Instruction& previous, Fact prefix) {
+  const AxisId axis = claimed_fold(scope, prefix.expression, previous).axis;
   prefix.set(axis, {.terms = prefix.at(axis).terms});
   return prefix;
 }

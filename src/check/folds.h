@@ -12,6 +12,7 @@ Fact infer_reduce(const Scope& scope, const Instruction& reduce, const Fact& ope
 /// The fact of the accumulator's `total`. `factor` is operand 2, if there is one.
 Fact infer_accumulate(const Scope& scope, const Instruction& accumulate, const Fact& operand,
                       const Fact* factor);
+Fact infer_total(const Scope& scope, const Instruction& total, Fact accumulated);
 Fact infer_finish(const Scope& scope, const Instruction& finish, const Fact& operand);
 
 Fact infer_identity(const Scope& scope, const Instruction& identity);
@@ -19,6 +20,6 @@ Fact infer_choose(const Scope& scope, const Instruction& choose, const Fact& low
 Fact infer_combine(const Scope& scope, const Instruction& combine, const Fact& before,
                    const Fact& block);
 Fact infer_prefix(const Scope& scope, const Instruction& prefix, const Fact& operand);
-Fact infer_previous(const Scope& scope, Fact prefix);
+Fact infer_previous(const Scope& scope, const Instruction& previous, Fact prefix);
 
 }  // namespace samebits::checker

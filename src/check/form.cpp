@@ -7,6 +7,7 @@
 #include "check/affine.h"
 #include "check/nest_form.h"
 #include "check/obligation.h"
+#include "tile/words.h"
 
 namespace samebits::checker {
 namespace {
@@ -42,7 +43,6 @@ struct Signature {
   int least_operands = 0;
   int most_operands = 0;
   Coordinates coordinates = Coordinates::none;
-  bool has_value = true;
   bool has_cell = false;
   bool has_variables = false;
 };
@@ -52,11 +52,11 @@ Signature signature_of(const Instruction& instruction) {
   using enum Signature::Coordinates;
   switch (instruction.opcode) {
     case grid:
-    case loop: return {.coordinates = instruction.axis == kNone ? none : one, .has_value = false};
+    case loop: return {.coordinates = instruction.axis == kNone ? none : one};
     case end:
     case commit:
     case wait:
-    case barrier: return {.has_value = false};
+    case barrier:
     case constant:
     case scalar:
     case accumulator: return {};
@@ -65,10 +65,10 @@ Signature signature_of(const Instruction& instruction) {
     case load: return {0, 1, point};
     case bound: return {1, 1, point};
     case map: return {operand_count(instruction.operation), operand_count(instruction.operation)};
-    case store: return {1, 1, point, false, false, true};
+    case store: return {1, 1, point, false, true};
     case identity: return {0, 0, point};
     case pad: return {1, 1, one};
-    case accumulate: return {2, 3, none, false, false, true};
+    case accumulate: return {2, 3, none, false, true};
     case reduce:
     case total:
     case finish:
@@ -77,9 +77,9 @@ Signature signature_of(const Instruction& instruction) {
     case previous: return {1, 1};
     case choose:
     case combine: return {2, 2};
-    case write: return {1, 1, none, false, true, true};
+    case write: return {1, 1, none, true, true};
     case read: return {.has_cell = true};
-    case copy: return {0, 0, point, false, true, true};
+    case copy: return {0, 0, point, true, true};
   }
   fail(form, "the opcode is unknown");
 }
@@ -171,7 +171,8 @@ class StageForm {
                 instruction.order <= FoldOrder::tree,
             form, "the dtype, operation or order is unknown");
     const Signature signature = signature_of(instruction);
-    definitions_[id] = {.loop = innermost_loop(), .has_value = signature.has_value};
+    definitions_[id] = {.loop = innermost_loop(),
+                        .has_value = words::has_value(instruction.opcode)};
     check_operands(id, signature);
     if (instruction.opcode == Opcode::grid || instruction.opcode == Opcode::loop) open(id);
     check_coordinates(instruction, signature);

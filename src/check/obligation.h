@@ -48,17 +48,19 @@ void at_place(const Work& work, const Place& place) {
   }
 }
 
-// The checker's arithmetic never wraps: what does not fit is rejected.
+// The checker's arithmetic never wraps: what does not fit is rejected, as is the one number
+// that has no negative.
 
 inline int64_t plus(int64_t a, int64_t b) {
   int64_t sum = 0;
-  require(!__builtin_add_overflow(a, b, &sum), Obligation::overflow, "a sum exceeds 64 bits");
+  require(!__builtin_add_overflow(a, b, &sum) && sum != INT64_MIN, Obligation::overflow,
+          "a sum exceeds 64 bits");
   return sum;
 }
 
 inline int64_t times(int64_t a, int64_t b) {
   int64_t product = 0;
-  require(!__builtin_mul_overflow(a, b, &product), Obligation::overflow,
+  require(!__builtin_mul_overflow(a, b, &product) && product != INT64_MIN, Obligation::overflow,
           "a product exceeds 64 bits");
   return product;
 }
