@@ -1,0 +1,286 @@
+#include "emit/cpu/accesses.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+#include "emit/cpu/control.h"
+
+namespace samebits::cpu {
+namespace {
+
+bool is_region_access(const Instruction& instruction) {
+  return instruction.opcode == Opcode::read || instruction.opcode == Opcode::write;
+}
+
+/// Null for a region.
+const Formula* formula_of(const Function& function, const Instruction& instruction) {
+  const Nest& nest = function.kernel.nest;
+  if (is_region_access(instruction)) return nullptr;
+  return instruction.opcode == Opcode::load ? &nest.expressions[instruction.expression].formula
+                                            : &nest.outputs[instruction.slot].offset;
+}
+
+std::span<const Formula> guard_of(const Function& function, const Instruction& instruction) {
+  if (instruction.opcode != Opcode::load) return {};
+  return function.kernel.nest.expressions[instruction.expression].guard;
+}
+
+Offset offset_of(const Function& function, const Instruction& instruction, Site& site) {
+  const Formula* formula = formula_of(function, instruction);
+  return formula != nullptr ? site.of(*formula) : site.cell();
+}
+
+/// The address of an element of the instruction's buffer or region.
+Sum bytes_at(const Function& function, const Instruction& instruction, const Sum& element) {
+  const Kernel& kernel = function.kernel;
+  Sum bytes;
+  Register words = function.launch;
+  size_t word = function.layout.outputs + instruction.slot;
+  if (instruction.opcode == Opcode::load) {
+    word = LaunchWords::kInputs + kernel.nest.expressions[instruction.expression].slot;
+  } else if (is_region_access(instruction)) {
+    const Space space = kernel.regions[instruction.slot].space;
+    bytes.constant = region_offset(kernel, space, instruction.slot);
+    if (space != Space::scratch) words = function.task;
+    word = space == Space::scratch ? LaunchWords::kScratch : TaskWords::kShared;
+  }
+  bytes.add(fixed_word(function.code, words, word), 1);
+  bytes.add(element, static_cast<int64_t>(size_of(instruction.dtype)));
+  return bytes;
+}
+
+size_t lane_bits(const Code& code) {
+  return static_cast<size_t>(std::countr_zero(static_cast<unsigned>(code.lanes())));
+}
+
+/// Whether lane i is `stride` * i elements after lane 0, among the lanes without an `idle` bit.
+bool has_stride(const Code& code, const Offset& offset, int64_t stride, unsigned idle = 0) {
+  for (size_t bit = 0; bit < lane_bits(code); ++bit) {
+    if ((idle >> bit & 1) == 0 && offset.steps[bit] != stride * (int64_t{1} << bit)) return false;
+  }
+  return !offset.rest.exists();
+}
+
+/// Whether the instruction's vector claim covers the lanes, in order.
+bool claims_lanes(Function& function, const Instruction& instruction, const Digits& digits) {
+  if (is_region_access(instruction) || instruction.count < function.code.lanes()) return false;
+  Site site(function, instruction, digits);
+  return has_stride(function.code, site.of(instruction.coordinates[instruction.axis]), 1);
+}
+
+struct Access {
+  Offset offset;
+  Predicate predicate;
+};
+
+Access locate(Function& function, const Instruction& instruction, const Digits& digits,
+              const Vector& operand, bool operand_is_uniform) {
+  const bool claimed =
+      claims_lanes(function, instruction, digits) && (!operand.exists() || operand_is_uniform);
+  Site site(function, instruction, digits, claimed ? std::optional(0) : std::nullopt);
+  if (operand.exists()) site.set_operand(operand, operand_is_uniform);
+  Access access{.offset = offset_of(function, instruction, site),
+                .predicate = site.where(guard_of(function, instruction))};
+  for (size_t bit = 0; claimed && bit < lane_bits(function.code); ++bit) {
+    access.offset.steps[bit] = int64_t{1} << bit;
+  }
+  return access;
+}
+
+Vector reversed(Code& code, const Vector& source) {
+  if (!source.exists()) return source;
+  PerLane sources{};
+  for (int lane = 0; lane < code.lanes(); ++lane) sources[lane] = code.lanes() - 1 - lane;
+  return permute(code, source, sources);
+}
+
+Vector lane_offsets(Function& function, const Offset& offset) {
+  return to_vector(function.code, index_type(function.kernel.nest),
+                   {.steps = offset.steps, .rest = offset.rest});
+}
+
+Vector load_lanes(Function& function, const Instruction& instruction, const Access& access) {
+  Code& code = function.code;
+  const DType dtype = instruction.dtype;
+  const Vector& mask = access.predicate.lanes;
+  Sum bytes = bytes_at(function, instruction, access.offset.base);
+  if (access.offset.is_uniform() && !mask.exists()) {
+    return load_uniform(code, dtype, address_of(code, bytes));
+  }
+  if (has_stride(code, access.offset, 1)) return load(code, dtype, address_of(code, bytes), mask);
+  if (has_stride(code, access.offset, -1)) {
+    bytes.constant -= (code.lanes() - 1) * static_cast<int64_t>(size_of(dtype));
+    const Operand lowest = address_of(code, bytes);
+    return reversed(code, load(code, dtype, lowest, reversed(code, mask)));
+  }
+  const Register base = materialize(code, bytes);
+  return gather(code, dtype, base, lane_offsets(function, access.offset), mask);
+}
+
+/// `idle` has the lane bits that are leaders.
+void store_lanes(Function& function, const Instruction& instruction, Access access, unsigned idle,
+                 const Vector& source) {
+  Code& code = function.code;
+  const Sum bytes = bytes_at(function, instruction, access.offset.base);
+  if (std::cmp_equal(idle, code.lanes() - 1) && !access.predicate.lanes.exists() &&
+      !access.offset.rest.exists()) {
+    store_first_lane(code, address_of(code, bytes), source);
+    return;
+  }
+  Offset leads;
+  for (size_t bit = 0; bit < kMaxLaneBits; ++bit) leads.steps[bit] = -int64_t{idle >> bit & 1};
+  require(function, access.predicate, leads);
+  if (has_stride(code, access.offset, 1, idle)) {
+    store(code, address_of(code, bytes), source, access.predicate.lanes);
+    return;
+  }
+  const Register base = materialize(code, bytes);
+  scatter(code, base, lane_offsets(function, access.offset), source, access.predicate.lanes);
+}
+
+/// How far one step of a variable moves an access whose formula has axes only, if that is constant.
+std::optional<int64_t> stride_of(const Function& function, const Instruction& instruction,
+                                 VariableId variable) {
+  const auto coefficient = [&](const Affine& affine) {
+    const auto term = std::ranges::find(affine.terms, variable, &AffineTerm::variable);
+    return term == affine.terms.end() ? 0 : term->coefficient;
+  };
+  int64_t stride = 0;
+  if (const Formula* formula = formula_of(function, instruction)) {
+    for (const FormulaTerm& term : formula->terms) {
+      const int64_t moves = coefficient(instruction.coordinates[term.id]);
+      if (moves != 0 && !term.coefficient.is_constant()) return std::nullopt;
+      stride += moves * term.coefficient.value;
+    }
+    return stride;
+  }
+  const Region& region = function.kernel.regions[instruction.slot];
+  for (size_t dimension = 0; dimension < region.dimensions.size(); ++dimension) {
+    stride += coefficient(instruction.cell[dimension]) * region.dimensions[dimension].stride;
+  }
+  return stride;
+}
+
+bool may_transpose(const Function& function, const Instruction& instruction) {
+  const auto is_axis = [](const FormulaTerm& term) { return term.kind == AtomKind::axis; };
+  const Formula* formula = formula_of(function, instruction);
+  if (size_of(instruction.dtype) != 4 || (instruction.mask != 0 && !function.inside) ||
+      !instruction.variables.empty() || !guard_of(function, instruction).empty() ||
+      (formula != nullptr && !std::ranges::all_of(formula->terms, is_axis))) {
+    return false;
+  }
+  const std::vector<Variable>& variables = function.stage.variables;
+  for (VariableId id = 0; id < variables.size(); ++id) {
+    if (variables[id].kind != VariableKind::lane || variables[id].bit != 0) continue;
+    const std::optional<int64_t> stride = stride_of(function, instruction, id);
+    return !stride || *stride < -1 || *stride > 1;
+  }
+  return false;
+}
+
+/// Repeats a run for the neighbours of its digit of `variable`, in an aligned group of `count`.
+std::vector<Digits> lengthened(const std::vector<Digits>& run, VariableId variable, int64_t count) {
+  std::vector<Digits> longer;
+  for (int64_t neighbour = 0; neighbour < count; ++neighbour) {
+    for (Digits digits : run) {
+      digits[variable] = (digits[variable] / count * count) + neighbour;
+      longer.push_back(std::move(digits));
+    }
+  }
+  return longer;
+}
+
+std::vector<Digits> run_of(const Function& function, const Instruction& instruction,
+                           const Digits& digits, int64_t length) {
+  const std::vector<Variable>& variables = function.stage.variables;
+  std::vector<Digits> run = {digits};
+  for (VariableId id = 0; id < variables.size() && std::ssize(run) < length;) {
+    const int64_t count = std::gcd(variables[id].extent, length / std::ssize(run));
+    if (variables[id].kind == VariableKind::unrolled && count > 1 &&
+        stride_of(function, instruction, id) == std::ssize(run)) {
+      run = lengthened(run, id, count);
+      id = 0;
+    } else {
+      ++id;
+    }
+  }
+  if (std::ssize(run) < length) run.clear();
+  return run;
+}
+
+std::vector<Operand> rows_of(Function& function, const Instruction& instruction,
+                             const Digits& first) {
+  std::vector<Operand> rows;
+  for (int lane = 0; lane < function.code.lanes(); ++lane) {
+    Site site(function, instruction, first, lane);
+    const Sum element = offset_of(function, instruction, site).base;
+    rows.push_back(address_of(function.code, bytes_at(function, instruction, element)));
+  }
+  return rows;
+}
+
+}  // namespace
+
+Vector fetch(Function& function, const Instruction& instruction, const Digits& digits,
+             const Vector& operand, bool operand_is_uniform) {
+  Code& code = function.code;
+  const Access access = locate(function, instruction, digits, operand, operand_is_uniform);
+  if (access.predicate.never) return splat(code, instruction.dtype, 0);
+  if (access.predicate.uniform.empty()) return load_lanes(function, instruction, access);
+  const Vector result = variable(code, instruction.dtype);
+  if_all_hold(
+      code, access.predicate.uniform,
+      [&] { assign(code, result, load_lanes(function, instruction, access)); },
+      [&] { assign(code, result, splat(code, instruction.dtype, 0)); });
+  freeze(code, result);
+  return result;
+}
+
+void deposit(Function& function, const Instruction& instruction, const Digits& digits,
+             const Vector& source) {
+  Access access = locate(function, instruction, digits, {}, true);
+  unsigned idle = 0;
+  for (const VariableId leader : instruction.variables) {
+    const Variable& variable = function.stage.variables[leader];
+    if (variable.kind == VariableKind::lane) {
+      idle |= 1U << variable.bit;
+    } else if (variable.kind == VariableKind::unrolled) {
+      access.predicate.never |= digits[leader] != 0;
+    } else {
+      access.predicate.uniform.push_back({.terms = {{function.counters[leader], -1}}});
+    }
+  }
+  if (access.predicate.never) return;
+  const auto emit_store = [&] { store_lanes(function, instruction, access, idle, source); };
+  if (access.predicate.uniform.empty()) {
+    emit_store();
+  } else {
+    if_all_hold(function.code, access.predicate.uniform, emit_store, [] {});
+  }
+}
+
+std::vector<Digits> transposed_run(Function& function, const Instruction& instruction,
+                                   const Digits& digits) {
+  if (!may_transpose(function, instruction)) return {};
+  // Sixteen rows can evict each other from the cache, so each is then read whole and once.
+  if (function.code.lanes() > 8) {
+    std::vector<Digits> run = run_of(function, instruction, digits, function.code.lanes());
+    if (!run.empty()) return run;
+  }
+  return run_of(function, instruction, digits, kShortRow);
+}
+
+std::vector<Vector> fetch_run(Function& function, const Instruction& instruction,
+                              std::span<const Digits> run) {
+  return load_columns(function.code, instruction.dtype, rows_of(function, instruction, run[0]),
+                      run.size());
+}
+
+void deposit_run(Function& function, const Instruction& instruction, std::span<const Digits> run,
+                 std::span<const Vector> sources) {
+  store_columns(function.code, rows_of(function, instruction, run[0]), sources);
+}
+
+}  // namespace samebits::cpu

@@ -1,0 +1,412 @@
+#include "emit/cpu/emit.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "emit/cpu/accesses.h"
+#include "emit/cpu/control.h"
+#include "emit/cpu/subtrees.h"
+#include "emit/cpu/values.h"
+
+namespace samebits::cpu {
+namespace {
+
+/// The state of an `accumulator` or a `prefix`.
+struct Fold {
+  std::vector<Vector> running;  ///< A chain's variables, or the last prefix.
+  std::optional<Subtrees> subtrees;
+  ValueId loop = kNone;  ///< The innermost that it folds over.
+  std::vector<Vector> previous;
+};
+
+VariableSet variables_of(const Instruction& instruction) {
+  VariableSet result;
+  for (const auto* affines : {&instruction.coordinates, &instruction.cell}) {
+    for (const Affine& affine : *affines) {
+      for (const AffineTerm& term : affine.terms) result.set(term.variable);
+    }
+  }
+  return result;
+}
+
+std::vector<Digits> all_digits(const Elements& elements) {
+  std::vector<Digits> result;
+  result.reserve(elements.count());
+  for (size_t number = 0; number < elements.count(); ++number) {
+    result.push_back(elements.digits_of(number));
+  }
+  return result;
+}
+
+/// Emits the control flow and the effects of a stage, which ask for the values that they need.
+class StageEmitter {
+ public:
+  StageEmitter(const Kernel& kernel, const Stage& stage, Code& code)
+      : function_(kernel, stage, code),
+        code_(code),
+        stage_(stage),
+        instructions_(stage.instructions),
+        values_(function_),
+        ends_(instructions_.size()),
+        counts_(instructions_.size()) {
+    std::vector<ValueId> loops;
+    for (ValueId id = 0; id < instructions_.size(); ++id) {
+      const Instruction& instruction = instructions_[id];
+      if (instruction.opcode == Opcode::grid) grids_ = id + 1;
+      if (instruction.opcode == Opcode::loop) loops.push_back(id);
+      if (instruction.opcode == Opcode::accumulate) {
+        folds_[instruction.operands[0]].loop = loops.empty() ? kNone : loops.back();
+      }
+      if (instruction.opcode == Opcode::prefix) {
+        expect(!loops.empty(), "a CPU has no prefix over the grid");
+        folds_[id].loop = loops.back();
+      }
+      if (instruction.opcode != Opcode::end) continue;
+      ends_[loops.back()] = id;
+      loops.pop_back();
+    }
+  }
+
+  void run() {
+    const auto task_word = [&](size_t word) { return fixed_word(code_, function_.task, word); };
+    const Register blocks = code_.variable_from(task_word(TaskWords::kBlocks));
+    for (ValueId grid = 0; grid < grids_; ++grid) {
+      function_.counters[instructions_[grid].variable] =
+          code_.variable_from(task_word(TaskWords::first(grid)));
+    }
+    const Operand done = code_.new_label();
+    emit_grid(0, blocks, done);
+    code_.place(done);
+  }
+
+ private:
+  /// The grid is a nest of loops that starts anywhere, and stops after so many blocks.
+  void emit_grid(ValueId grid, Register blocks, const Operand& done) {
+    if (grid == grids_) {
+      emit_body(grids_, static_cast<ValueId>(instructions_.size()));
+      increment(code_, blocks, -1);
+      jump_if(code_, Comparison::equal, blocks, 0, done);
+      return;
+    }
+    const Register counter = function_.counters[instructions_[grid].variable];
+    const Register count = fixed_word(code_, function_.task, TaskWords::count(grid));
+    count_up(counter, count, [&] { emit_grid(grid + 1, blocks, done); });
+    code_.assign(counter, scalar_constant(code_, 0));
+  }
+
+  template <typename Body>
+  void count_up(Register counter, const Operand& count, Body body) {
+    repeat_while(code_, counter, Comparison::less, count, [&] {
+      code_.freeze(counter);
+      body();
+      increment(code_, counter, 1);
+    });
+  }
+
+  /// A body without loops is emitted twice: without masks for the tiles that lie wholly inside
+  /// their axes, and out of line for the others.
+  void emit_body(ValueId first, ValueId end) {
+    const std::span body = std::span(instructions_).subspan(first, end - first);
+    std::vector<Sum> rooms;
+    const bool is_innermost = std::ranges::count(body, Opcode::loop, &Instruction::opcode) == 0;
+    if (is_innermost) rooms = least_rooms(body);
+    Predicate inside;
+    for (const Sum& room : rooms) require(function_, inside, {.base = room});
+    const auto emit_version = [&](bool is_inside) {
+      function_.inside = is_inside;
+      values_.forget(first, end);
+      emit_instructions(first, end);
+      function_.inside = false;
+    };
+    if (inside.never || inside.uniform.empty()) {
+      emit_version(is_innermost && !inside.never);
+      return;
+    }
+    if_all_hold(code_, inside.uniform, [&] { emit_version(true); }, [&] { emit_version(false); });
+  }
+
+  /// For the masks and pads of a body, the room that is left after the last element of a tile.
+  std::vector<Sum> least_rooms(std::span<const Instruction> body) {
+    Digits last;
+    for (const Variable& variable : stage_.variables) last.push_back(variable.extent - 1);
+    std::vector<Sum> rooms;
+    for (const Instruction& instruction : body) {
+      const auto note = [&](AxisId axis, const Affine& coordinate) {
+        Site site(function_, instruction, last, code_.lanes() - 1);
+        const Sum room = site.room(axis, coordinate).base;
+        const auto same = std::ranges::find(rooms, room.terms, &Sum::terms);
+        if (same == rooms.end()) {
+          rooms.push_back(room);
+        } else {
+          same->constant = std::min(same->constant, room.constant);
+        }
+      };
+      if (instruction.opcode == Opcode::pad) note(instruction.axis, instruction.coordinates[0]);
+      for (AxisSet rest = instruction.mask; rest != 0; rest &= rest - 1) {
+        const auto axis = static_cast<AxisId>(std::countr_zero(rest));
+        note(axis, instruction.coordinates[axis]);
+      }
+    }
+    return rooms;
+  }
+
+  void emit_instructions(ValueId first, ValueId end) {
+    ValueId unsettled = first;
+    for (ValueId id = first; id < end; ++id) {
+      switch (instructions_[id].opcode) {
+        case Opcode::loop:
+          values_.settle(unsettled, id);
+          emit_loop(id);
+          unsettled = id = ends_[id];
+          break;
+        case Opcode::barrier:
+          values_.settle(unsettled, id);
+          unsettled = id;
+          break;
+        case Opcode::bound: emit_bound(id); break;
+        case Opcode::store:
+        case Opcode::write: emit_deposit(instructions_[id]); break;
+        case Opcode::accumulator: start_accumulator(id); break;
+        case Opcode::accumulate: emit_accumulate(instructions_[id]); break;
+        case Opcode::total: emit_total(id); break;
+        case Opcode::prefix: emit_prefix(id); break;
+        case Opcode::previous: set_all(id, folds_[instructions_[id].operands[0]].previous); break;
+        case Opcode::copy:
+        case Opcode::commit:
+        case Opcode::wait: internal_error("a CPU has no asynchronous copies");
+        default: break;
+      }
+    }
+  }
+
+  [[nodiscard]] int64_t most_iterations(ValueId loop) const {
+    return stage_.variables[instructions_[loop].variable].extent;
+  }
+
+  Register iteration_count(ValueId id) {
+    const Instruction& loop = instructions_[id];
+    if (loop.axis == kNone) return scalar_constant(code_, most_iterations(id));
+    Affine start = loop.coordinates[0];
+    const auto own = std::ranges::find(start.terms, loop.variable, &AffineTerm::variable);
+    const int64_t step = own->coefficient;
+    start.terms.erase(own);
+    Sum room = Site(function_, loop, {}).room(loop.axis, start).base;
+    room.constant += step;
+    const Register reach = scalar(code_, Scalar::maximum, materialize(code_, room), 0);
+    return scalar(code_, Scalar::minimum, scalar(code_, Scalar::divide, reach, step),
+                  most_iterations(id));
+  }
+
+  void emit_loop(ValueId loop) {
+    for (ValueId id = loop; id < ends_[loop]; ++id) {
+      if (instructions_[id].opcode == Opcode::prefix && folds_[id].loop == loop) start_prefix(id);
+    }
+    counts_[loop] = iteration_count(loop);
+    const Register counter = code_.variable_from(scalar_constant(code_, 0));
+    function_.counters[instructions_[loop].variable] = counter;
+    count_up(counter, counts_[loop], [&] { emit_body(loop + 1, ends_[loop]); });
+  }
+
+  Register counter_of(const Fold& fold) {
+    return function_.counters[instructions_[fold.loop].variable];
+  }
+
+  void set_all(ValueId id, std::span<const Vector> tile) {
+    for (size_t number = 0; number < tile.size(); ++number) {
+      values_.set(id, values_.elements(id).digits_of(number), tile[number]);
+    }
+  }
+
+  void emit_bound(ValueId id) {
+    using enum Operation;
+    const Instruction& bound = instructions_[id];
+    const Expression& expression = function_.kernel.nest.expressions[bound.expression];
+    const Vector limit =
+        to_vector(code_, DType::uint64, {.base = sum_of(function_, expression.value)});
+    for (const Digits& digits : all_digits(values_.elements(id))) {
+      const Vector index = values_.get(bound.operands[0], digits);
+      const Vector outside =
+          map(code_, less_equal, DType::bool_, limit, map(code_, bitcast, DType::uint64, index));
+      values_.set(id, digits,
+                  map(code_, select, index.dtype, outside, splat(code_, index.dtype, 0), index));
+      const Predicate counts = values_.site(id, digits).where(expression.guard);
+      const Vector faults =
+          counts.is_always() ? outside
+                             : map(code_, bit_and, DType::bool_, outside, to_vector(code_, counts));
+      branch(
+          code_, [&](const Operand& cold) { jump_if_any(code_, faults, cold); }, [] {},
+          [&] { raise_flag(code_, fixed_word(code_, function_.launch, LaunchWords::kFault)); });
+    }
+  }
+
+  void emit_deposit(const Instruction& instruction) {
+    const Elements elements(stage_, variables_of(instruction));
+    const std::vector<Digits> places = all_digits(elements);
+    const ValueId source = instruction.operands[0];
+    if (!transposed_run(function_, instruction, places[0]).empty()) {
+      for (const Digits& digits : places) {
+        const std::vector<Digits> run = transposed_run(function_, instruction, digits);
+        if (run[0] == digits) deposit_run(function_, instruction, run, values_.get(source, run));
+      }
+      return;
+    }
+    for (std::span rest = places; !rest.empty();) {
+      const std::span batch = rest.first(std::min(values_.batch(), rest.size()));
+      const std::vector<Vector> sources = values_.get(source, batch);
+      for (size_t i = 0; i < batch.size(); ++i)
+        deposit(function_, instruction, batch[i], sources[i]);
+      rest = rest.subspan(batch.size());
+    }
+  }
+
+  void start_running(ValueId id, const Vector& initial) {
+    std::vector<Vector>& running = folds_[id].running;
+    running.resize(values_.elements(id).count());
+    for (Vector& element : running) element = variable_from(code_, initial);
+  }
+
+  void start_subtrees(ValueId id, bool with_prefixes) {
+    const Instruction& instruction = instructions_[id];
+    Fold& fold = folds_[id];
+    fold.subtrees.emplace(code_, instruction.operation, instruction.dtype,
+                          values_.elements(id).count(), most_iterations(fold.loop), with_prefixes);
+  }
+
+  void start_accumulator(ValueId id) {
+    const Instruction& instruction = instructions_[id];
+    if (instruction.order == FoldOrder::tree &&
+        is_ordered(instruction.operation, instruction.dtype)) {
+      start_subtrees(id, false);
+    } else {
+      start_running(id, neutral(code_, instruction.operation, instruction.dtype));
+    }
+  }
+
+  void emit_accumulate(const Instruction& instruction) {
+    const auto [accumulator, first, second] = instruction.operands;
+    Fold& fold = folds_[accumulator];
+    std::vector<Digits> places = all_digits(values_.elements(accumulator));
+    if (fold.subtrees) {
+      std::vector<Vector> tile = values_.get(first, places);
+      for (size_t i = 0; second != kNone && i < tile.size(); ++i) {
+        const DType dtype = tile[i].dtype;
+        tile[i] = map(code_, Operation::fma, dtype, tile[i], values_.get(second, places[i]),
+                      splat(code_, dtype, 0));
+      }
+      fold.subtrees->push(counter_of(fold), tile);
+      return;
+    }
+    if (second != kNone) order_for_products(places, first, second, accumulator);
+    for (bool more = true; more; more = next_step(places, instruction.variables)) {
+      accumulate_step(instruction, places);
+    }
+  }
+
+  /// Makes the factor with more elements vary slowest, so that one of those is live at a time.
+  void order_for_products(std::vector<Digits>& places, ValueId first, ValueId second,
+                          ValueId accumulator) {
+    Elements slow(stage_, values_.variation(first) & values_.variation(accumulator));
+    const Elements other(stage_, values_.variation(second) & values_.variation(accumulator));
+    if (other.count() > slow.count()) slow = other;
+    std::ranges::stable_sort(places, {},
+                             [&](const Digits& place) { return slow.number_of(place); });
+  }
+
+  /// Counts on in the folded variables, the last fastest. False when they are through.
+  bool next_step(std::vector<Digits>& places, const std::vector<VariableId>& folded) {
+    for (size_t i = folded.size(); i-- > 0;) {
+      const int64_t next = (places[0][folded[i]] + 1) % stage_.variables[folded[i]].extent;
+      for (Digits& place : places) place[folded[i]] = next;
+      if (next != 0) return true;
+    }
+    return false;
+  }
+
+  void accumulate_step(const Instruction& instruction, std::span<const Digits> places) {
+    const auto [accumulator, first, second] = instruction.operands;
+    const std::vector<Vector>& running = folds_[accumulator].running;
+    const Operation operation = instructions_[accumulator].operation;
+    for (size_t i = 0; i < places.size(); ++i) {
+      const Vector& target = running[values_.elements(accumulator).number_of(places[i])];
+      if (second != kNone) {
+        const Vector factor = values_.get(first, places[i]);
+        add_product(code_, target, factor, values_.get(second, places[i]));
+        continue;
+      }
+      const size_t batch = i % values_.batch() == 0 ? values_.batch() : 1;
+      const Vector term =
+          values_.get(first, places.subspan(i, std::min(batch, places.size() - i)))[0];
+      assign(code_, target, map(code_, operation, target.dtype, target, term));
+    }
+  }
+
+  void emit_total(ValueId id) {
+    const Instruction& accumulator = instructions_[instructions_[id].operands[0]];
+    Fold& fold = folds_[instructions_[id].operands[0]];
+    if (fold.subtrees) {
+      const Vector empty = neutral(code_, accumulator.operation, accumulator.dtype);
+      set_all(id, fold.subtrees->total(counts_[fold.loop], empty));
+      return;
+    }
+    for (const Vector& element : fold.running) freeze(code_, element);
+    set_all(id, fold.running);
+  }
+
+  void start_prefix(ValueId id) {
+    const Instruction& prefix = instructions_[id];
+    start_running(id, splat(code_, prefix.dtype, identity_of(prefix.operation, prefix.dtype)));
+    if (is_ordered(prefix.operation, prefix.dtype)) start_subtrees(id, true);
+  }
+
+  void emit_prefix(ValueId id) {
+    const Instruction& prefix = instructions_[id];
+    Fold& fold = folds_[id];
+    std::vector<Vector> tile = values_.get(prefix.operands[0], all_digits(values_.elements(id)));
+    if (fold.subtrees) tile = fold.subtrees->prefix(counter_of(fold), tile);
+    fold.previous.clear();
+    for (size_t i = 0; i < tile.size(); ++i) {
+      const Vector before = variable_from(code_, fold.running[i]);
+      freeze(code_, before);
+      fold.previous.push_back(before);
+      if (!fold.subtrees) tile[i] = map(code_, prefix.operation, prefix.dtype, before, tile[i]);
+      assign(code_, fold.running[i], tile[i]);
+    }
+    set_all(id, tile);
+  }
+
+  Function function_;
+  Code& code_;
+  const Stage& stage_;
+  const std::vector<Instruction>& instructions_;
+  Values values_;
+  ValueId grids_ = 0;
+  std::vector<ValueId> ends_;     ///< For each loop.
+  std::vector<Register> counts_;  ///< For each loop, its number of iterations.
+  std::map<ValueId, Fold> folds_;
+};
+
+}  // namespace
+
+int64_t region_offset(const Kernel& kernel, Space space, size_t end) {
+  int64_t bytes = 0;
+  for (const Region& region : std::span(kernel.regions).first(end)) {
+    if (region.space == space) bytes += region_bytes(region);
+  }
+  return bytes;
+}
+
+Assembly emit(const Checked& checked, bool with_text) {
+  const Kernel& kernel = checked.kernel();
+  expect(checked.profile().target == Target::cpu, "the kernel was checked for a CPU");
+  std::vector<Code> functions(kernel.stages.size(), Code(checked.profile().lanes));
+  for (size_t stage = 0; stage < functions.size(); ++stage) {
+    StageEmitter(kernel, kernel.stages[stage], functions[stage]).run();
+  }
+  return assemble(functions, with_text);
+}
+
+}  // namespace samebits::cpu
