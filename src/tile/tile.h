@@ -137,8 +137,9 @@ enum class Opcode : uint8_t {
   /// Folds operand 1 into accumulator operand 0. With operand 2, it adds their product instead, by
   /// one fma for floats. In a chain it also runs over the register `variables`, the first slowest.
   accumulate,
-  total,   ///< The result of accumulator operand 0, in the accumulator's scope, after its loops.
-  finish,  ///< Turns a complete fold into its expression's value: a float sum gains +0.
+  total,  ///< The result of accumulator operand 0, in the accumulator's scope, after its loops.
+  /// Turns a complete fold into its expression's value: it gains +0 if `finish_adds_zero`.
+  finish,
 
   pick,     ///< Operand 0 where `variable`, a register or a lane bit, is `count`.
   choose,   ///< Operand 0 where `variable`, of extent 2 and any kind, is 0; else operand 1.
@@ -215,6 +216,12 @@ int64_t grid_count(const Nest& nest, const Stage& stage, const Instruction& grid
 
 /// The product of the stage's grid counts: its blocks, or its clusters if it has them.
 int64_t grid_size(const Nest& nest, const Stage& stage, std::span<const int64_t> arguments);
+
+/// True for a float sum, but not for a scan's prefix, which keeps the sign of a zero.
+inline bool finish_adds_zero(const Nest& nest, const Instruction& finish) {
+  return is_float(finish.dtype) && finish.operation == Operation::add &&
+         nest.expressions[finish.expression].kind != ExpressionKind::scan;
+}
 
 /// Bytes from the first cell to the end of the last, rounded up to the alignment.
 int64_t region_bytes(const Region& region);

@@ -82,7 +82,7 @@ Element simple_element(Frame& frame, ValueId id) {
       return select(code, dtype, inside, frame.operand(id, 0), {fold.start(code)});
     }
     case Opcode::finish:
-      if (!is_float(dtype) || fold.operation != Operation::add) return frame.operand(id, 0);
+      if (!finish_adds_zero(frame.kernel.nest, instruction)) return frame.operand(id, 0);
       return {fold(code, frame.operand(id, 0).name, fold.start(code))};
     case Opcode::pick: return pick(frame, id);
     case Opcode::choose:
