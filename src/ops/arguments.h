@@ -1,0 +1,46 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <samebits/ops.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+/// Checks of users' arguments. `name` is always the public operation, which starts the message.
+namespace samebits::ops {
+
+using Name = std::string_view;
+
+[[noreturn]] void fail(ErrorKind kind, Name name, std::string_view cause, std::string_view fix);
+
+/// Refuses a dtype. `wanted` completes "convert it to".
+[[noreturn]] void fail_dtype(Name name, DType dtype, std::string_view wanted);
+
+void require_integer(Name name, DType dtype);
+void require_float(Name name, DType dtype);
+void require_rank(Name name, const Array& x, int least);
+void require_same_device(Name name, const Array& a, const Array& b);
+/// Refuses negative extents.
+void require_shape(Name name, const Shape& shape);
+
+/// The axis counted from the front.
+int resolve_axis(Name name, int axis, int rank);
+/// Distinct axes counted from the front, in the order given.
+std::vector<int> resolve_axes(Name name, const Axes& axes, int rank);
+/// The axes that are not among `axes`, ascending.
+std::vector<int> other_axes(const std::vector<int>& axes, int rank);
+
+/// Arithmetic on extents, which refuses results past 64 bits.
+int64_t add_extents(Name name, int64_t a, int64_t b);
+int64_t multiply_extents(Name name, int64_t a, int64_t b);
+
+Shape common_shape(Name name, const Shape& a, const Shape& b);
+DType common_dtype(Name name, DType a, DType b);
+
+/// The dtype of a quotient or an elementary function: float32 unless `dtype` is a float.
+constexpr DType float_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::float32; }
+
+}  // namespace samebits::ops

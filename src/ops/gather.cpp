@@ -1,0 +1,140 @@
+// Reading at positions that come from data.
+
+#include "ops/gather.h"
+
+#include <samebits/ops.h>
+
+#include <algorithm>
+
+#include "graph/lazy.h"
+#include "ops/views.h"
+#include "ops/word.h"
+
+namespace samebits {
+
+using namespace ops;
+
+namespace {
+
+void require_indices(Name name, const Array& x, const Array& indices) {
+  require_same_device(name, x, indices);
+  if (is_integer(indices.dtype())) return;
+  fail(ErrorKind::index, name,
+       fmt::format("an array of {} cannot be an index", name_of(indices.dtype())),
+       indices.dtype() == DType::bool_ ? "select by a mask with where"
+                                       : "convert it to an integer dtype with astype");
+}
+
+/// The indices as int64 at `shape`, with negative ones counted from the end. One that is out of
+/// range stays so: a uint64 from 2^63 on becomes negative.
+Word positions(const Array& indices, const Shape& shape, int64_t extent) {
+  Word position(astype(broadcast_to(indices, shape), DType::int64));
+  if (is_unsigned_integer(indices.dtype())) return position;
+  return select(position < 0, position + position.parameter(extent), position);
+}
+
+/// The row-major position in `extents`, or -1 if any component is out of range.
+Word flat_positions(const std::vector<Array>& indices, const Shape& shape, const Shape& extents) {
+  Word flat = positions(indices[0], shape, extents[0]);
+  if (indices.size() == 1) return flat;
+  const auto is_within = [](const Word& position, int64_t extent) {
+    return (position >= 0) & (position < position.parameter(extent));
+  };
+  Word is_valid = is_within(flat, extents[0]);
+  for (size_t i = 1; i < indices.size(); ++i) {
+    const Word position = positions(indices[i], shape, extents[i]);
+    is_valid = is_valid & is_within(position, extents[i]);
+    flat = (flat * flat.parameter(extents[i])) + position;
+  }
+  return select(is_valid, flat, -1);
+}
+
+void require_elements(Name name, const Array& x, const Shape& result) {
+  if (x.size() != 0 || std::ranges::count(result, 0) != 0) return;
+  fail(ErrorKind::index, name,
+       fmt::format("every index is out of range for shape {}", shape_text(x.shape())),
+       "index an array that has elements");
+}
+
+Shape index_shape(Name name, const std::vector<Array>& indices) {
+  Shape shape;
+  try {
+    for (const Array& index : indices) shape = common_shape(name, shape, index.shape());
+  } catch (const Error&) {
+    std::string shapes;
+    for (const Array& index : indices) shapes += " " + shape_text(index.shape());
+    fail(ErrorKind::index, name, fmt::format("index arrays of shapes{} do not broadcast", shapes),
+         "counting from the last axis, make their extents equal, or 1");
+  }
+  return shape;
+}
+
+Shape concatenated(Shape a, const Shape& b, const Shape& c) {
+  a.insert(a.end(), b.begin(), b.end());
+  a.insert(a.end(), c.begin(), c.end());
+  return a;
+}
+
+}  // namespace
+
+Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indices,
+                       int first_axis) {
+  for (const Array& index : indices) require_indices(name, x, index);
+  const auto first = x.shape().begin() + first_axis;
+  const Shape before(x.shape().begin(), first);
+  const Shape extents(first, first + std::ssize(indices));
+  const Shape after(first + std::ssize(indices), x.shape().end());
+  Shape middle = index_shape(name, indices);
+  const Shape result = concatenated(before, middle, after);
+  require_elements(name, x, result);
+  if (middle.empty()) middle = {1};
+  const Shape shape = concatenated(before, middle, after);
+
+  // The source is broadcast along all the index axes but one. Sparing the longest keeps it
+  // smallest.
+  const auto longest = std::max_element(middle.rbegin(), middle.rend());
+  const int axis = first_axis + static_cast<int>(middle.rend() - longest) - 1;
+  Shape source_shape = shape;
+  source_shape[axis] = element_count(extents);
+  View source_view = identity_view(before.size());
+  source_view.coordinates.push_back(coordinate(axis));
+  for (size_t i = shape.size() - after.size(); i < shape.size(); ++i) {
+    source_view.coordinates.push_back(coordinate(i));
+  }
+  const Array merged = reshaped(x, concatenated(before, {source_shape[axis]}, after));
+  const Array source = view_of(merged, source_shape, std::move(source_view));
+
+  View index_view;
+  for (size_t i = 0; i < middle.size(); ++i) {
+    index_view.coordinates.push_back(coordinate(before.size() + i));
+  }
+  const Array flat = flat_positions(indices, middle, extents).array();
+  return reshaped(lazy::gather(source, view_of(flat, shape, std::move(index_view)), axis), result);
+}
+
+Array take(const Array& x, const Array& indices, std::optional<int> axis) {
+  if (!axis) return gather_axes("take", reshaped(x, {x.size()}), {indices}, 0);
+  return gather_axes("take", x, {indices}, resolve_axis("take", *axis, x.ndim()));
+}
+
+Array take_along_axis(const Array& x, const Array& indices, int axis) {
+  constexpr Name kName = "take_along_axis";
+  const int along = resolve_axis(kName, axis, x.ndim());
+  require_indices(kName, x, indices);
+  if (indices.ndim() != x.ndim()) {
+    fail(ErrorKind::value, kName,
+         fmt::format("shapes {} and {} differ in rank", shape_text(x.shape()),
+                     shape_text(indices.shape())),
+         "give the indices as many axes as the array, with expand_dims or keepdims");
+  }
+  Shape source_shape = x.shape();
+  source_shape[along] = indices.shape()[along];
+  const Shape shape = common_shape(kName, source_shape, indices.shape());
+  require_elements(kName, x, shape);
+  source_shape = shape;
+  source_shape[along] = x.shape()[along];
+  return lazy::gather(broadcast_to(x, source_shape),
+                      positions(indices, shape, x.shape()[along]).array(), along);
+}
+
+}  // namespace samebits
