@@ -268,7 +268,7 @@ Vector Values::evaluate(ValueId value, const Digits& digits) {
       return map(code, instruction.operation, dtype, given(0), given(1), given(2));
     case Opcode::pad: return pad(instruction, digits);
     case Opcode::finish:
-      if (instruction.operation != Operation::add || !is_float(dtype)) return given(0);
+      if (!finish_adds_zero(function_.kernel.nest, instruction)) return given(0);
       return map(code, Operation::add, dtype, given(0), splat(code, dtype, 0));
     case Opcode::reduce:
     case Opcode::pick: {
