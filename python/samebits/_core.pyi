@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import final
 
 from ._dtypes import DType
 from ._methods import ArrayMethods
@@ -68,4 +68,5 @@ class Array(ArrayMethods):
     def __rrshift__(self, other: ArrayLike, /) -> Array: ...
 
 # The functions are private, and take the parameters of the C++ function of the same name.
-def __getattr__(name: str) -> Any: ...
+# The result has no annotation because mypy cannot resolve one within an import cycle.
+def __getattr__(name: str): ...  # type: ignore[no-untyped-def]

@@ -11,8 +11,6 @@ import numpy as np
 from . import _core
 from ._errors import ArgumentError, ArgumentTypeError, message
 
-DTypeLike: TypeAlias = "DType | np.dtype[Any] | type | str"
-
 
 class DType:
     """The type of an array's elements. It compares equal to NumPy's dtype and to its name."""
@@ -47,6 +45,8 @@ class DType:
     def __reduce__(self) -> tuple[Any, ...]:
         return to_dtype, (self.name,)
 
+
+DTypeLike: TypeAlias = DType | np.dtype | type | str
 
 # The positions are those of DType in dtype.h.
 bool_ = DType(0, "bool", 1)
