@@ -15,6 +15,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+# The kernels are generated, so more than -O2 only makes the library larger and its build longer.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # The interpreter defines every bit, so the host compiler may not contract its arithmetic.
 add_compile_options(-ffp-contract=off -ffunction-sections -fdata-sections
                     -Wall -Wextra -Wno-missing-field-initializers)

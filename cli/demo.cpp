@@ -118,7 +118,7 @@ void print_text(const std::vector<Run>& runs, bool same_bits) {
              kWidth, kHeads);
   for (const Run& run : runs) {
     fmt::print("{}: {}\n", run.device.name(), run.device.description());
-    fmt::print("{}\n", run.plan.kernels.empty() ? "No kernels.\n" : run.plan.table() + "\n");
+    fmt::print("{}\n", run.plan.kernels.empty() ? "No kernels.\n" : run.plan.table());
   }
   fmt::print("{:<10} {:>7} {:>7} {:>13} {:>12}  digest\n", "device", "kernels", "checks",
              "first call", "later calls");

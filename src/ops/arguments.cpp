@@ -93,19 +93,22 @@ int64_t multiply_extents(Name name, int64_t a, int64_t b) {
   return product;
 }
 
+bool broadcast_together(const Shape& a, const Shape& b) {
+  const auto agree = [](int64_t x, int64_t y) { return x == y || x == 1 || y == 1; };
+  const auto shared = std::min(std::ssize(a), std::ssize(b));
+  return std::equal(a.end() - shared, a.end(), b.end() - shared, agree);
+}
+
 Shape common_shape(Name name, const Shape& a, const Shape& b) {
-  Shape shape = a.size() >= b.size() ? a : b;
-  for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
-    const int64_t left = a[a.size() - back];
-    const int64_t right = b[b.size() - back];
-    if (left != right && left != 1 && right != 1) {
-      fail(ErrorKind::value, name,
-           fmt::format("shapes {} and {} do not broadcast ({} != {})", shape_text(a), shape_text(b),
-                       left, right),
-           "counting from the last axis, make each pair of extents equal, or one of them 1");
-    }
-    shape[shape.size() - back] = left == 1 ? right : left;
+  if (!broadcast_together(a, b)) {
+    fail(ErrorKind::value, name,
+         fmt::format("shapes {} and {} do not broadcast", shape_text(a), shape_text(b)),
+         "counting from the last axis, make each pair of extents equal, or one of them 1");
   }
+  Shape shape = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  std::transform(shorter.rbegin(), shorter.rend(), shape.rbegin(), shape.rbegin(),
+                 [](int64_t x, int64_t y) { return x == 1 ? y : x; });
   return shape;
 }
 

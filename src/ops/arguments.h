@@ -37,6 +37,7 @@ std::vector<int> other_axes(const std::vector<int>& axes, int rank);
 int64_t add_extents(Name name, int64_t a, int64_t b);
 int64_t multiply_extents(Name name, int64_t a, int64_t b);
 
+bool broadcast_together(const Shape& a, const Shape& b);
 Shape common_shape(Name name, const Shape& a, const Shape& b);
 DType common_dtype(Name name, DType a, DType b);
 

@@ -105,7 +105,7 @@ Array triangle(Name name, const Array& x, int64_t k, int64_t direction) {
   require_rank(name, x, 2);
   View view = identity_view(x.ndim());
   view.conditions = {from_diagonal(x.shape(), k, direction)};
-  return view_of(x, x.shape(), std::move(view));
+  return view_of(x, x.shape(), view);
 }
 
 }  // namespace

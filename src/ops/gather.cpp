@@ -58,13 +58,14 @@ void require_elements(Name name, const Array& x, const Shape& result) {
 
 Shape index_shape(Name name, const std::vector<Array>& indices) {
   Shape shape;
-  try {
-    for (const Array& index : indices) shape = common_shape(name, shape, index.shape());
-  } catch (const Error&) {
-    std::string shapes;
-    for (const Array& index : indices) shapes += " " + shape_text(index.shape());
-    fail(ErrorKind::index, name, fmt::format("index arrays of shapes{} do not broadcast", shapes),
-         "counting from the last axis, make their extents equal, or 1");
+  for (const Array& index : indices) {
+    if (!broadcast_together(shape, index.shape())) {
+      fail(ErrorKind::index, name,
+           fmt::format("index arrays of shapes {} and {} do not broadcast", shape_text(shape),
+                       shape_text(index.shape())),
+           "counting from the last axis, make each pair of extents equal, or one of them 1");
+    }
+    shape = common_shape(name, shape, index.shape());
   }
   return shape;
 }
@@ -101,19 +102,19 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
   for (size_t i = shape.size() - after.size(); i < shape.size(); ++i) {
     source_view.coordinates.push_back(coordinate(i));
   }
-  const Array merged = reshaped(x, concatenated(before, {source_shape[axis]}, after));
-  const Array source = view_of(merged, source_shape, std::move(source_view));
+  const Array merged = lazy::reshape(x, concatenated(before, {source_shape[axis]}, after));
+  const Array source = view_of(merged, source_shape, source_view);
 
   View index_view;
   for (size_t i = 0; i < middle.size(); ++i) {
     index_view.coordinates.push_back(coordinate(before.size() + i));
   }
   const Array flat = flat_positions(indices, middle, extents).array();
-  return reshaped(lazy::gather(source, view_of(flat, shape, std::move(index_view)), axis), result);
+  return lazy::reshape(lazy::gather(source, view_of(flat, shape, index_view), axis), result);
 }
 
 Array take(const Array& x, const Array& indices, std::optional<int> axis) {
-  if (!axis) return gather_axes("take", reshaped(x, {x.size()}), {indices}, 0);
+  if (!axis) return gather_axes("take", lazy::reshape(x, {x.size()}), {indices}, 0);
   return gather_axes("take", x, {indices}, resolve_axis("take", *axis, x.ndim()));
 }
 

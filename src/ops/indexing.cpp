@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/lazy.h"
 #include "ops/gather.h"
 #include "ops/scalars.h"
 #include "ops/views.h"
@@ -139,7 +140,7 @@ View placement(const Selection& selection, const Shape& shape) {
 Array fit_value(Name name, const Array& value, const Shape& target) {
   Shape shape = value.shape();
   while (shape.size() > target.size() && shape.front() == 1) shape.erase(shape.begin());
-  return broadcast(name, reshaped(value, shape), target);
+  return broadcast(name, lazy::reshape(value, shape), target);
 }
 
 }  // namespace
@@ -152,7 +153,7 @@ Array get_item(const Array& x, const std::vector<Subscript>& subscripts) {
     view.coordinates.push_back(range.axis ? affine(coordinate(*range.axis), range.step, range.start)
                                           : Index{range.start, {}});
   }
-  Array sliced = view_of(x, selection.shape, std::move(view));
+  Array sliced = view_of(x, selection.shape, view);
   if (selection.indices.empty()) return sliced;
   if (stays_in_place(subscripts)) {
     return gather_axes(kName, sliced, selection.indices, selection.indexed_axes.front());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "graph/lazy.h"
 #include "ops/scalars.h"
 #include "ops/views.h"
 
@@ -78,7 +79,7 @@ Array join(Name name, const std::vector<Array>& arrays, int axis) {
     View view = identity_view(shape.size());
     place(view, axis, start, x.shape()[axis], shape[axis]);
     start += x.shape()[axis];
-    parts.push_back({view_of(astype(x, dtype), shape, std::move(view)), start});
+    parts.push_back({view_of(astype(x, dtype), shape, view), start});
   }
   if (parts.empty()) return zeros(shape, dtype, arrays.front().device());
   return join_parts(std::move(parts), axis);
@@ -121,7 +122,7 @@ Array concat(const std::vector<Array>& arrays, std::optional<int> axis) {
   require_some("concat", arrays);
   if (axis) return join("concat", arrays, resolve_axis("concat", *axis, arrays.front().ndim()));
   std::vector<Array> flat = arrays;
-  for (Array& x : flat) x = reshaped(x, {x.size()});
+  for (Array& x : flat) x = lazy::reshape(x, {x.size()});
   return join("concat", flat, 0);
 }
 

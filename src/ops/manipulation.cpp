@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/lazy.h"
 #include "ops/views.h"
 
 namespace samebits {
@@ -34,7 +35,9 @@ Shape complete_shape(const Array& x, const Shape& shape) {
 
 }  // namespace
 
-Array reshape(const Array& x, const Shape& shape) { return reshaped(x, complete_shape(x, shape)); }
+Array reshape(const Array& x, const Shape& shape) {
+  return lazy::reshape(x, complete_shape(x, shape));
+}
 
 Array permute_dims(const Array& x, const std::vector<int>& axes) {
   if (std::ssize(axes) != x.ndim()) {
@@ -48,7 +51,7 @@ Array permute_dims(const Array& x, const std::vector<int>& axes) {
     view.coordinates[axis] = coordinate(shape.size());
     shape.push_back(x.shape()[axis]);
   }
-  return view_of(x, shape, std::move(view));
+  return view_of(x, shape, view);
 }
 
 Array matrix_transpose(const Array& x) {
@@ -87,7 +90,7 @@ Array expand_dims(const Array& x, const Axes& axes) {
   const std::vector<int> old = other_axes(resolve_axes("expand_dims", axes, rank), rank);
   Shape shape(rank, 1);
   for (size_t axis = 0; axis < old.size(); ++axis) shape[old[axis]] = x.shape()[axis];
-  return reshaped(x, shape);
+  return lazy::reshape(x, shape);
 }
 
 Array squeeze(const Array& x, const Axes& axes) {
@@ -103,7 +106,7 @@ Array squeeze(const Array& x, const Axes& axes) {
   }
   Shape shape;
   for (const int axis : other_axes(removed, x.ndim())) shape.push_back(x.shape()[axis]);
-  return reshaped(x, shape);
+  return lazy::reshape(x, shape);
 }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
@@ -130,12 +133,12 @@ Array flip(const Array& x, const Axes& axes) {
     const int64_t extent = x.shape()[axis];
     if (extent > 1) view.coordinates[axis] = affine(coordinate(axis), -1, extent - 1);
   }
-  return view_of(x, x.shape(), std::move(view));
+  return view_of(x, x.shape(), view);
 }
 
 Array roll(const Array& x, const std::vector<int64_t>& shifts, const Axes& axes) {
   const bool flat = axes.list() == nullptr;
-  const Array source = flat ? reshaped(x, {x.size()}) : x;
+  const Array source = flat ? lazy::reshape(x, {x.size()}) : x;
   const std::vector<int> rolled = flat ? std::vector<int>{0} : *axes.list();
   if (shifts.size() != rolled.size() && shifts.size() != 1 && rolled.size() != 1) {
     fail(ErrorKind::value, "roll",
@@ -155,7 +158,7 @@ Array roll(const Array& x, const std::vector<int64_t>& shifts, const Axes& axes)
     view.coordinates[axis] =
         remainder_of(affine(coordinate(axis), 1, offsets[axis]), source.shape()[axis]);
   }
-  return reshaped(view_of(source, source.shape(), std::move(view)), x.shape());
+  return lazy::reshape(view_of(source, source.shape(), view), x.shape());
 }
 
 Array roll(const Array& x, int64_t shift, const Axes& axes) {
@@ -167,13 +170,13 @@ Array repeat(const Array& x, int64_t repeats, std::optional<int> axis) {
     fail(ErrorKind::value, "repeat", fmt::format("the count {} is negative", repeats),
          "give a count of 0 or more");
   }
-  const Array source = axis ? x : reshaped(x, {x.size()});
+  const Array source = axis ? x : lazy::reshape(x, {x.size()});
   const int along = resolve_axis("repeat", axis.value_or(0), source.ndim());
   Shape shape = source.shape();
   shape[along] = multiply_extents("repeat", shape[along], repeats);
   View view = identity_view(shape.size());
   if (repeats > 1) view.coordinates[along] = quotient_of(coordinate(along), repeats);
-  return view_of(source, shape, std::move(view));
+  return view_of(source, shape, view);
 }
 
 Array tile(const Array& x, const std::vector<int64_t>& repetitions) {
@@ -189,7 +192,7 @@ Array tile(const Array& x, const std::vector<int64_t>& repetitions) {
     view.coordinates.push_back(shape[target] > extent ? remainder_of(coordinate(target), extent)
                                                       : coordinate(target));
   }
-  return view_of(x, shape, std::move(view));
+  return view_of(x, shape, view);
 }
 
 }  // namespace samebits

@@ -22,7 +22,13 @@ Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
 }
 
 Shape common_batch(const Array& a, const Array& b) {
-  return common_shape("matmul's leading axes", batch_of(a), batch_of(b));
+  if (!broadcast_together(batch_of(a), batch_of(b))) {
+    fail(ErrorKind::value, kName,
+         fmt::format("shapes {} and {} do not broadcast before their last two axes",
+                     shape_text(a.shape()), shape_text(b.shape())),
+         "make each pair of leading extents equal, or one of them 1");
+  }
+  return common_shape(kName, batch_of(a), batch_of(b));
 }
 
 /// The operand in `word`, as matrices of this shape. A vector lies along `vector_axis`.
@@ -53,13 +59,12 @@ Array matmul(const Array& a, const Array& b) {
   Shape shape = batch;
   if (a.ndim() > 1) shape.push_back(rows);
   if (b.ndim() > 1) shape.push_back(columns);
-  if (depth == 0) return zeros(shape, dtype, a.device());
 
   const bool count_could_wrap = dtype == DType::bool_ && depth >= (int64_t{1} << 32);
   const DType word = count_could_wrap ? DType::uint64 : word_dtype(dtype);
   const Array left = matrices(a, dtype, word, with_matrix(batch, rows, depth), batch.size() + 1);
   const Array right = matrices(b, dtype, word, with_matrix(batch, depth, columns), batch.size());
-  return reshaped(narrow(Word(lazy::dot(left, right)), dtype), shape);
+  return lazy::reshape(narrow(Word(lazy::dot(left, right)), dtype), shape);
 }
 
 }  // namespace samebits

@@ -158,7 +158,8 @@ Array cross_entropy(const Array& logits, const Array& labels) {
   const Reduction rows(kName, logits.shape(), -1);
   const Exponentials parts = exponentials(rows, widen(astype(logits, dtype)));
   const Array column = astype(expand_dims(labels, -1), DType::int64);
-  const Array picked = reshaped(lazy::gather(logits, column, logits.ndim() - 1), labels.shape());
+  const Array picked =
+      lazy::reshape(lazy::gather(logits, column, logits.ndim() - 1), labels.shape());
   const Word losses = ops::log(parts.total) - (widen(astype(picked, dtype)) - parts.peak);
   return narrow(Reduction(kName, labels.shape(), kAllAxes).mean(losses), dtype);
 }

@@ -30,7 +30,7 @@ PhiloxBlock draw(Name name, const Array& key, const Shape& shape, Stream stream 
   require_shape(name, shape);
   int64_t count = 1;
   for (const int64_t extent : shape) count = multiply_extents(name, count, extent);
-  const Word position(reshaped(lazy::iota(count, DType::uint64, key.device()), shape));
+  const Word position(lazy::reshape(lazy::iota(count, DType::uint64, key.device()), shape));
   const Word low = position.cast(DType::uint32);
   const auto key_word = [&](int64_t i) { return Word(view_of(key, shape, {{Index{i, {}}}, {}})); };
   return philox({low, (position >> 32).cast(DType::uint32),

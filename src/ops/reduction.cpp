@@ -27,10 +27,7 @@ Word Reduction::rows(const Word& x) const { return Word(merge_at_end(x.array(), 
 
 Word Reduction::fold(Operation operation, const Word& x) const {
   if (operation != Operation::add && operation != Operation::multiply) require_elements();
-  if (count_ > 0) return Word(lazy::reduce(operation, rows(x).array()));
-  Shape shape;
-  for (const int axis : kept_) shape.push_back(shape_[axis]);
-  return Word(full(shape, operation == Operation::add ? 0 : 1, x.dtype(), x.array().device()));
+  return Word(lazy::reduce(operation, rows(x).array()));
 }
 
 Word Reduction::mean(const Word& x) const {
@@ -41,7 +38,7 @@ Word Reduction::mean(const Word& x) const {
 Word Reduction::spread(const Word& folded) const {
   View view;
   for (const int axis : kept_) view.coordinates.push_back(coordinate(axis));
-  return Word(view_of(folded.array(), shape_, std::move(view)));
+  return Word(view_of(folded.array(), shape_, view));
 }
 
 Array Reduction::result(const Word& folded, DType dtype, bool keepdims) const {

@@ -96,7 +96,7 @@ Array prefixes(Name name, Operation operation, const Array& x, std::optional<int
          fmt::format("no axis is given for shape {}", shape_text(x.shape())),
          "name the axis, or flatten the array with reshape");
   }
-  const Array source = x.ndim() == 0 ? reshaped(x, {1}) : x;
+  const Array source = x.ndim() == 0 ? lazy::reshape(x, {1}) : x;
   const int along = resolve_axis(name, axis.value_or(0), source.ndim());
   const Array rows = moveaxis(widen(astype(source, dtype)).array(), along, -1);
   const Word scanned(lazy::scan(operation_for(operation, dtype), rows));

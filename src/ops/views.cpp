@@ -53,14 +53,8 @@ View identity_view(size_t rank) {
   return view;
 }
 
-Array view_of(const Array& x, const Shape& shape, View view) {
-  if (shape == x.shape() && is_identity(view)) return x;
-  if (x.size() == 0) return lazy::constant(0, x.dtype(), shape, x.device());
-  return lazy::view(x, shape, std::move(view));
-}
-
-Array reshaped(const Array& x, const Shape& shape) {
-  return shape == x.shape() ? x : lazy::reshape(x, shape);
+Array view_of(const Array& x, const Shape& shape, const View& view) {
+  return shape == x.shape() && is_identity(view) ? x : lazy::view(x, shape, view);
 }
 
 Array broadcast(Name name, const Array& x, const Shape& shape) {
@@ -79,7 +73,7 @@ Array broadcast(Name name, const Array& x, const Shape& shape) {
     const size_t target = axis + shape.size() - from.size();
     view.coordinates.push_back(from[axis] == shape[target] ? coordinate(target) : Index{});
   }
-  return view_of(x, shape, std::move(view));
+  return view_of(x, shape, view);
 }
 
 Array choose(std::vector<Index> conditions, const Array& inside, const Array& outside) {
@@ -94,7 +88,7 @@ Array slice_axis(const Array& x, int axis, int64_t start, int64_t count) {
   shape[axis] = count;
   View view = identity_view(shape.size());
   view.coordinates[axis].constant = start;
-  return view_of(x, shape, std::move(view));
+  return view_of(x, shape, view);
 }
 
 Array merge_at_end(const Array& x, const std::vector<int>& axes) {
@@ -106,7 +100,7 @@ Array merge_at_end(const Array& x, const std::vector<int>& axes) {
   int64_t merged = 1;
   for (; shape.size() > kept; shape.pop_back()) merged *= shape.back();
   shape.push_back(merged);
-  return reshaped(permuted, shape);
+  return lazy::reshape(permuted, shape);
 }
 
 }  // namespace samebits::ops

@@ -20,10 +20,8 @@ Index remainder_of(const Index& dividend, int64_t divisor);
 /// The view of an array of this rank that changes nothing.
 View identity_view(size_t rank);
 
-/// `lazy::view`, but `x` itself if the view changes nothing, and zeros if `x` has no elements.
-Array view_of(const Array& x, const Shape& shape, View view);
-/// `lazy::reshape`, but `x` itself if it has that shape.
-Array reshaped(const Array& x, const Shape& shape);
+/// `lazy::view`, but `x` itself if the view changes nothing.
+Array view_of(const Array& x, const Shape& shape, const View& view);
 /// Refuses a shape that `x` does not broadcast to.
 Array broadcast(Name name, const Array& x, const Shape& shape);
 

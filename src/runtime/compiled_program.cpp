@@ -128,8 +128,11 @@ class CompiledProgram final : public Program {
 
 std::shared_ptr<const Program> compile_program(Context& context, const MergedGraph& merged) {
   const Graph& graph = merged.graph;
-  const std::vector<Fusion> fusions = fuse(graph);
-  for (const Fusion& fusion : fusions) check_fusion(graph, fusion);
+  std::vector<Fusion> fusions = fuse(graph);
+  for (Fusion& fusion : fusions) {
+    complete_pins(fusion.nest);
+    check_fusion(graph, fusion);
+  }
   Kernels kernels = context.kernels.kernels_for(fusions);
   std::vector<const Checked*> checked;
   checked.reserve(kernels.size());

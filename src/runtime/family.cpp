@@ -103,7 +103,30 @@ void add_formula(Hasher& hasher, const Formula& formula) {
   for (const FormulaTerm& term : formula.terms) hasher.add(term.coefficient.value, term.id);
 }
 
+/// Whether the condition holds only at the first, or only at the last, position of an axis.
+bool pins_an_end(const Nest& nest, const Formula& condition) {
+  if (condition.terms.size() != 1 || condition.terms[0].kind != AtomKind::axis) return false;
+  const FormulaTerm& term = condition.terms[0];
+  return (term.coefficient.is(-1) && condition.constant.is(0)) ||
+         (term.coefficient.is(1) && condition.constant.is(1 - nest.axes[term.id].extent.value));
+}
+
 }  // namespace
+
+void complete_pins(Nest& nest) {
+  for (Expression& expression : nest.expressions) {
+    std::vector<Formula>& guard = expression.guard;
+    for (size_t i = 0; i < guard.size(); ++i) {
+      if (!pins_an_end(nest, guard[i])) continue;
+      Formula opposite = guard[i];
+      opposite.constant.value *= -1;
+      opposite.terms[0].coefficient.value *= -1;
+      if (std::ranges::count(guard, opposite) > 0) continue;
+      const size_t place = opposite.terms[0].coefficient.is(1) ? i : i + 1;  // Lower bound first.
+      guard.insert(guard.begin() + static_cast<ptrdiff_t>(place), std::move(opposite));
+    }
+  }
+}
 
 Nest family_key(Nest nest) {
   for_each_free_size(nest, [](Size& size, SizeUse) { size = {}; });

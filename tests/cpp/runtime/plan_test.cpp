@@ -304,7 +304,7 @@ TEST_F(Memory, ThePeakOfAFusedKernelIsItsOutputAndScratch) {
   EXPECT_GE(peak_bytes(), 4'004'000);
   EXPECT_LE(peak_bytes(), 4'004'000 * 1.02);
 
-  const Array long_row = counting({1 << 18}, Device("_sim:sm_80"));
+  const Array long_row = counting({1 << 22}, fresh_device(make_cpu_backend(0, 4)));
   restart_counts();
   const Array total = sum(long_row);
   eval({total});

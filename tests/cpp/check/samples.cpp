@@ -1,0 +1,164 @@
+#include "check/samples.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <random>
+
+#include "base/error.h"
+#include "fuse/fuse.h"
+#include "graph/text.h"
+#include "interp/graph_interpreter.h"
+#include "interp/tile_interpreter.h"
+
+namespace samebits::samples {
+namespace {
+
+constexpr int64_t kTableRows = 7;
+
+/// Nodes %0 and %1, the second of shape (rows, length).
+std::string matrix(int64_t rows, int64_t length, bool columns) {
+  return fmt::format("%0 = input float32 ({}, {}) 0\n%1 = view float32 ({}, {}) %0 at {}\n",
+                     columns ? length : rows, columns ? rows : length, rows, length,
+                     columns ? "[a1, a0]" : "[a0, a1]");
+}
+
+/// Floats of both signs and many sizes, so that another order gives other bits, or valid indices.
+std::vector<std::byte> seeded(DType dtype, int64_t count, std::mt19937& random) {
+  std::vector<std::byte> bytes(count * size_of(dtype));
+  for (int64_t index = 0; index < count; ++index) {
+    const Bits bits =
+        dtype == DType::float32 ? (random() & 0x81FFFFFF) + 0x3E000000 : random() % kTableRows;
+    std::memcpy(&bytes[index * size_of(dtype)], &bits, size_of(dtype));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::string sum_of_two(int64_t length) {
+  return fmt::format(
+      "%0 = input float32 ({0}) 0\n%1 = input float32 ({0}) 1\n"
+      "%2 = map subtract float32 ({0}) %0 %1\noutputs %2\n",
+      length);
+}
+
+std::string transposed(int64_t rows, int64_t columns) {
+  return matrix(rows, columns, true) +
+         fmt::format("%2 = map negate float32 ({}, {}) %1\noutputs %2\n", rows, columns);
+}
+
+std::string padded(int64_t length, int64_t before) {
+  return fmt::format(
+      "%0 = input float32 ({0}) 0\n%1 = constant float32 ({0}) 1065353216\n"
+      "%2 = map divide float32 ({0}) %1 %0\n"
+      "%3 = view float32 ({1}) %2 at [a0 - {2}] where [a0 - {2}, -a0 + {3}]\noutputs %3\n",
+      length, length + before + 4, before, length + before - 1);
+}
+
+std::string reshaped() {
+  return "%0 = input float32 (10, 6) 0\n"
+         "%1 = view float32 (6, 10) %0 at [-a1 + 9, a0]\n"
+         "%2 = view float32 (4, 15) %1 at "
+         "[div(15*a0 + a1, 10), 15*a0 + a1 - 10*div(15*a0 + a1, 10)]\n"
+         "%3 = iota int32 (15)\n%4 = view int32 (4, 15) %3 at [a1]\n"
+         "%5 = map cast float32 (4, 15) %4\n%6 = map add float32 (4, 15) %2 %5\noutputs %6\n";
+}
+
+std::string gathered(int64_t count, int64_t width, bool used) {
+  return fmt::format(
+      "%0 = input float32 ({2}, {1}) 0\n%1 = view float32 ({2}, {1}) %0 at [{3}, a1]\n"
+      "%2 = input int64 ({0}) 1\n%3 = view int64 ({0}, {1}) %2 at [a0]\n"
+      "%4 = gather float32 ({0}, {1}) %1 %3 0\noutputs %4\n",
+      count, width, kTableRows, used ? "a0" : "0");
+}
+
+std::string folded(const std::string& operation, int64_t rows, int64_t length, bool columns) {
+  return matrix(rows, length, columns) + fmt::format(
+                                             "%2 = map multiply float32 ({0}, {1}) %1 %1\n"
+                                             "%3 = reduce {2} float32 ({0}) %2\noutputs %3\n",
+                                             rows, length, operation);
+}
+
+std::string normalized(int64_t rows, int64_t length) {
+  return fmt::format(
+      "%0 = input float32 ({0}, {1}) 0\n%1 = reduce maximum float32 ({0}) %0\n"
+      "%2 = view float32 ({0}, {1}) %1 at [a0]\n%3 = map subtract float32 ({0}, {1}) %0 %2\n"
+      "%4 = reduce add float32 ({0}) %3\n%5 = view float32 ({0}, {1}) %4 at [a0]\n"
+      "%6 = map multiply float32 ({0}, {1}) %3 %5\noutputs %6\n",
+      rows, length);
+}
+
+std::string scanned(int64_t rows, int64_t length, bool columns) {
+  return matrix(rows, length, columns) +
+         fmt::format("%2 = scan add float32 ({}, {}) %1\n", rows, length) +
+         (columns
+              ? fmt::format("%3 = view float32 ({}, {}) %2 at [a1, a0]\noutputs %3\n", length, rows)
+              : "outputs %2\n");
+}
+
+std::string product(int64_t rows, int64_t depth, int64_t columns, bool squares) {
+  return fmt::format(
+      "%0 = input float32 ({0}, {1}) 0\n%1 = input float32 ({1}, {2}) 1\n%2 = {3}\n"
+      "%3 = dot float32 ({0}, {2}) %2 %1\noutputs %3\n",
+      rows, depth, columns,
+      squares ? fmt::format("map multiply float32 ({}, {}) %0 %0", rows, depth)
+              : fmt::format("view float32 ({}, {}) %0 at [a0, a1]", rows, depth));
+}
+
+Profile gpu(int units) { return cuda_profile(90, units, 96 << 10); }
+Profile cpu(int units) { return cpu_profile(256, units); }
+
+Sample make(const std::string& graph, const Profile& profile, Options options) {
+  Sample sample{.graph = parse_graph(graph), .profile = profile};
+  sample.fusion = fuse(sample.graph).back();
+  Nest nest = sample.fusion.nest;
+  for (Axis& axis : nest.axes) {
+    if (!options.general || axis.role == AxisRole::inner) continue;
+    sample.arguments.push_back(axis.extent.value);
+    nest.parameters.push_back({1, 2 * axis.extent.value, 1});
+    axis.extent = {.parameter = static_cast<uint32_t>(nest.parameters.size() - 1)};
+  }
+  sample.kernel = schedule(nest, profile, options.schedule);
+  return sample;
+}
+
+Judge::Judge(const Sample& sample) : sample_(sample) {
+  std::mt19937 random(1);
+  Graph graph = sample.graph;
+  std::vector<std::vector<std::byte>> buffers;
+  std::vector<const std::byte*> pointers;
+  for (const Node& node : graph.nodes) {
+    if (node.kind != NodeKind::input) continue;
+    buffers.push_back(seeded(node.dtype, element_count(graph.shapes[node.shape]), random));
+    pointers.push_back(buffers.back().data());
+  }
+  graph.outputs = sample.fusion.inputs;
+  inputs_ = interpret(graph, pointers, {}).outputs;
+  graph.outputs = sample.fusion.outputs;
+  outputs_ = interpret(graph, pointers, {}).outputs;
+}
+
+std::string Judge::complaint(const Kernel& kernel) const {
+  std::vector<std::vector<std::byte>> memory = inputs_;
+  for (const auto& output : outputs_) memory.emplace_back(output.size());
+  const std::vector<std::span<std::byte>> buffers(memory.begin(), memory.end());
+  try {
+    if (simulate(kernel, sample_.profile, {buffers, sample_.arguments, {}})) return "a false fault";
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::equal(outputs_.rbegin(), outputs_.rend(), memory.rbegin()) ? "" : "wrong bits";
+}
+
+std::string rejection(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::rejected) throw;
+    return error.what();
+  }
+  return "";
+}
+
+}  // namespace samebits::samples

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "schedule/schedule.h"
+
+/// Real fusions and kernels for the checker's tests to break, and the interpreters as their judge.
+namespace samebits::samples {
+
+// Graphs, as text, that each make one fusion.
+std::string sum_of_two(int64_t length);
+std::string transposed(int64_t rows, int64_t columns);
+/// The reciprocals of `length` elements, with `before` zeros before them and 4 after.
+std::string padded(int64_t length, int64_t before);
+std::string reshaped();
+/// Rows of a table, by index. `used` false makes the table a broadcast of one row.
+std::string gathered(int64_t count, int64_t width, bool used = true);
+/// `operation` over the squares of each row, or of each column.
+std::string folded(const std::string& operation, int64_t rows, int64_t length,
+                   bool columns = false);
+/// Each row less its maximum, times the sum of that.
+std::string normalized(int64_t rows, int64_t length);
+std::string scanned(int64_t rows, int64_t length, bool columns = false);
+/// With `squares`, the left factor is computed, and so cannot be copied.
+std::string product(int64_t rows, int64_t depth, int64_t columns, bool squares = false);
+
+/// Devices with few units, so that small arrays get the schedules of large ones.
+Profile gpu(int units = 1);
+Profile cpu(int units = 1);
+
+struct Sample {
+  Graph graph;
+  Fusion fusion;
+  Profile profile;
+  Kernel kernel;
+  std::vector<int64_t> arguments;
+};
+
+struct Options {
+  ScheduleOptions schedule;
+  bool general = false;  ///< Makes each extent a parameter, from 1 to twice its value.
+};
+
+Sample make(const std::string& graph, const Profile& profile, Options options = {});
+
+/// Runs kernels in the Tile interpreter, on seeded inputs, against the reference interpreter.
+class Judge {
+ public:
+  explicit Judge(const Sample& sample);
+
+  /// What goes wrong when the kernel runs, or nothing.
+  [[nodiscard]] std::string complaint(const Kernel& kernel) const;
+
+ private:
+  const Sample& sample_;
+  std::vector<std::vector<std::byte>> inputs_;
+  std::vector<std::vector<std::byte>> outputs_;
+};
+
+/// The message with which `work` is rejected, or nothing.
+std::string rejection(const std::function<void()>& work);
+
+}  // namespace samebits::samples

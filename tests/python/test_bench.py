@@ -1,0 +1,46 @@
+"""The benchmark runs, and its check can fail. No time is judged."""
+
+import json
+import subprocess
+import sys
+
+import measure
+import numpy as np
+import pytest
+from libraries import NumPy
+from workloads import workloads
+
+SMALL = workloads(gpu=False, shrink=16)
+
+
+def bench(*arguments):
+    script = measure.__file__.replace("measure.py", "run.py")
+    command = [sys.executable, script, "--shrink", "16", "--json", "-", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return done.returncode, json.loads(done.stdout)
+
+
+def test_every_workload_is_right_and_gets_a_ratio():
+    status, report = bench("--peers", "numpy", "--rows", ",".join(SMALL))
+    assert status == 0, report
+    assert report["speed"].keys() == SMALL.keys()
+    assert all(result["kernels"] >= 1 for result in report["results"]["samebits"].values())
+
+
+def test_a_failure_is_reported_for_each_row():
+    status, report = bench("--peers", "none", "--rows", "copy,stencil", "--device", "abacus")
+    assert status == 1
+    assert ["abacus" in row["failure"] for row in report["results"]["samebits"].values()] == [
+        True
+    ] * 2
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_wrong_last_element_is_noticed(name):
+    library, workload = NumPy(), SMALL[name]
+    inputs = [library.random(spec, seed) for seed, spec in enumerate(workload.inputs)]
+    result = np.array(workload.program(library, *inputs), order="C")
+    limit = measure.tolerance(library, workload)
+    assert measure.check(library, workload, inputs, result) <= limit
+    result.reshape(-1)[-1] = np.nan if result.dtype.kind == "f" else -1
+    assert not measure.check(library, workload, inputs, result) <= limit

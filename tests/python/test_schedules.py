@@ -1,0 +1,158 @@
+"""Every form of every generator is reached, gives the reference's bits, and passes the checker at
+sizes far beyond those that a test can run."""
+
+import random
+
+import numpy as np
+import pytest
+
+import samebits as sb
+
+GPU, OLD_GPU, CPU, OLD_CPU = "_sim:sm_90", "_sim:sm_80", "_sim:avx512", "_sim:avx2"
+
+
+def nearest(points, centres):
+    return ((points[:, None] - centres[None]) ** 2).sum(2).argmin(1)
+
+
+def normalise_columns(x):
+    centred = x - x.mean(0)
+    return centred / sb.sqrt((centred * centred).mean(0))
+
+
+def normalise_channels(x):
+    return x - x.mean((0, 2, 3), keepdims=True)
+
+
+def half_product(a, b):
+    return a.astype(sb.bfloat16) @ b.astype(sb.bfloat16)
+
+
+# The program, its inputs' shapes, and its one kernel's form on a GPU and on a CPU.
+FORMS = [
+    (lambda x, b: x + b, [(37, 1001), (1001,)], "map", "map"),
+    (lambda a, b: a.T + b, [(132, 260), (260, 132)], "map_transposed", "map_transposed"),
+    (lambda a, b: a.T + b, [(131, 67), (67, 131)], "map_transposed", "map_transposed"),
+    (sb.nn.softmax, [(19, 777)], "row", "row_looped"),
+    (sb.nn.softmax, [(3, 16384)], "row", "row_looped"),
+    (sb.nn.softmax, [(2, 70000)], "row_cluster", "row_split"),
+    (sb.nn.softmax, [(2, 300001)], "row_split", "row_split"),
+    (lambda x: x.sum(1), [(140, 9001)], "row_looped", "row_looped"),
+    (lambda x: x.sum(), [(1 << 21,)], "row_split", "row_split"),
+    (lambda x: x.argmax(), [(1000003,)], "row_split", "row_split"),
+    (lambda x: x.sum(0), [(7, 5000)], "column", "column"),
+    (lambda x: x.sum(0), [(9000, 256)], "column_split", "column_split"),
+    (lambda x: x.max(0), [(9001, 250)], "column_split", "column_split"),
+    (normalise_columns, [(700, 96)], "column_looped", "column_looped"),
+    (normalise_channels, [(6, 5, 8, 12)], "row", "row_looped"),
+    (nearest, [(3000, 16), (50, 16)], "column_looped", "column_looped"),
+    (nearest, [(200, 100), (40, 100)], "column", "column_looped"),
+    (lambda x: x.cumsum(1), [(9, 5000)], "scan", "scan"),
+    (lambda x: x.cumsum(1), [(3, 20000)], "scan", "scan"),
+    (lambda x: x.cumsum(0), [(300000,)], "scan_one_pass", "scan"),
+    (lambda x: x.cumsum(0), [(700, 300)], "scan_columns", "scan_columns"),
+    (sb.matmul, [(130, 600), (600, 68)], "product_staged", "product_packed"),
+    (lambda a, b: a @ b.T, [(67, 301), (45, 301)], "product_staged", "product_packed"),
+    (lambda a, b: a.T @ b, [(8300, 64), (8300, 12)], "product_split", "product"),
+    (half_product, [(2, 33, 70), (2, 70, 17)], "product_staged", "product_packed"),
+    (sb.matmul, [(4500, 264), (264,)], "product_staged", "product"),
+    (sb.matmul, [(1, 3072), (3072, 96)], "product_split", "product"),
+    (sb.matmul, [(70001,), (70001,)], "product_split", "product_split"),
+]
+
+
+def run(function, arrays, device):
+    return function(*[sb.asarray(array, device=device) for array in arrays])
+
+
+@pytest.mark.parametrize(("function", "shapes", "gpu_form", "cpu_form"), FORMS)
+def test_each_form_has_the_bits_of_the_reference(function, shapes, gpu_form, cpu_form):
+    generator = np.random.default_rng(0)
+    arrays = [generator.standard_normal(shape, np.float32) for shape in shapes]
+    expected = sb.digest(run(function, arrays, "reference"))
+    real = [device for device in sb.devices() if device != "reference"]
+    for device in [GPU, OLD_CPU, *real]:
+        assert sb.digest(run(function, arrays, device)) == expected, device
+
+
+def forms(function, shapes, device, dtype=sb.float32):
+    arguments = [sb.zeros(shape, dtype=dtype, device=device) for shape in shapes]
+    return [kernel.name.split()[0] for kernel in sb.explain(function, *arguments).kernels]
+
+
+@pytest.mark.parametrize(("function", "shapes", "gpu_form", "cpu_form"), FORMS)
+def test_each_program_is_one_kernel_of_its_form(function, shapes, gpu_form, cpu_form):
+    assert forms(function, shapes, GPU) == [gpu_form]
+    assert forms(function, shapes, CPU) == [cpu_form]
+
+
+PROGRAMS = [
+    lambda m, n, k: (lambda x, y: x.T * y, [(m, n), (n, m)]),
+    lambda m, n, k: (lambda x: x[1:, 1:] - x[:-1, :-1], [(m + 1, n + 1)]),
+    lambda m, n, k: (lambda x: x.sum(0), [(m, n)]),
+    lambda m, n, k: (lambda x: x.sum(1), [(m, n)]),
+    lambda m, n, k: (lambda x: x.sum(1), [(m, n, k)]),
+    lambda m, n, k: (lambda x: x.argmin(0), [(m, n)]),
+    lambda m, n, k: (lambda x: x.max(1), [(m, n)]),
+    lambda m, n, k: (sb.nn.softmax, [(m, n)]),
+    lambda m, n, k: (normalise_columns, [(m, n)]),
+    lambda m, n, k: (nearest, [(m, k), (n, k)]),
+    lambda m, n, k: (lambda x: x.cumsum(0), [(m, n)]),
+    lambda m, n, k: (lambda x: x.cumsum(1), [(m, n)]),
+    lambda m, n, k: (sb.matmul, [(m, k), (k, n)]),
+    lambda m, n, k: (lambda a, b: a @ b.T, [(m, k), (n, k)]),
+    lambda m, n, k: (lambda a, b: a.mT @ b, [(3, k, m), (3, k, n)]),
+]
+
+
+def random_sizes(generator):
+    while True:
+        sizes = [2 ** generator.uniform(0, generator.choice([4, 12, 24])) for _ in range(3)]
+        step = generator.choice([1, 1, 4, 64])
+        sizes = [int(size) if size < step else int(size) // step * step for size in sizes]
+        if sizes[0] * sizes[1] * sizes[2] < 2**38:
+            return sizes
+
+
+@pytest.mark.parametrize("device", [GPU, OLD_GPU, CPU, OLD_CPU])
+@pytest.mark.parametrize("number", range(len(PROGRAMS)))
+def test_the_checker_accepts_the_tuned_schedule_at_any_size(number, device):
+    generator = random.Random(f"{number} {device}")
+    for _ in range(25):
+        function, shapes = PROGRAMS[number](*random_sizes(generator))
+        dtypes = [sb.float32, sb.float32, sb.bfloat16]
+        if function is not sb.nn.softmax:
+            dtypes += [sb.float64, sb.int8]
+        assert forms(function, shapes, device, generator.choice(dtypes)), shapes
+
+
+def count_kernels(function, *shapes):
+    return len(forms(function, shapes, CPU))
+
+
+def test_a_product_takes_its_epilogue_and_is_never_computed_twice():
+    def layer(x, w, b):
+        return sb.nn.gelu(x @ w + b, approximate="tanh")
+
+    def shared(x, w):
+        product = x @ w
+        return product[:, :4].sum(), product[:, 4:].max()
+
+    assert count_kernels(layer, (2, 9, 32), (32, 48), (48,)) == 1
+    names = forms(shared, [(64, 32), (32, 48)], CPU)
+    assert sum(name.startswith("product") for name in names) == 1
+
+
+def test_a_result_on_the_way_to_another_is_a_second_output():
+    def residual(x, r, w):
+        total = x + r
+        return total, sb.nn.layer_norm(total, w, w)
+
+    assert count_kernels(residual, (40, 96), (40, 96), (96,)) == 1
+
+
+def test_an_index_out_of_range_raises_although_the_source_ignores_it():
+    for device in [GPU, "cpu"]:
+        picked = sb.ones((5, 3), device=device)[sb.asarray([1, 5], device=device)]
+        with pytest.raises(IndexError):
+            np.asarray(picked)
