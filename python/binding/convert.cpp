@@ -180,7 +180,7 @@ DType convert(nb::handle object, const Call& /*call*/, As<DType> /*type*/) {
 Device convert(nb::handle object, const Call& call, As<Device> /*type*/) {
   if (nb::isinstance<Device>(object)) return nb::cast<Device>(object);
   if (object.is_none()) return without_gil([] { return Device(); });
-  if (!PyUnicode_Check(object.ptr())) call.reject(object, "a device, such as \"cpu\" or \"cuda\"");
+  if (!PyUnicode_Check(object.ptr())) call.reject(object, R"(a device, such as "cpu" or "cuda")");
   const std::string name = convert(object, call, As<std::string>{});
   return without_gil([&] { return Device(name); });
 }

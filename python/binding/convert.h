@@ -110,7 +110,7 @@ void define(nb::module_& module, const char* name, Result (*function)(Parameters
       return to_python(without_gil([&] { return std::apply(function, values); }));
     }
   };
-  module.def(name, call_function, (As<Parameters>{}, nb::arg().none())...);
+  module.def(name, call_function, (static_cast<void>(As<Parameters>{}), nb::arg().none())...);
 }
 
 }  // namespace samebits::python

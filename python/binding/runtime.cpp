@@ -58,7 +58,7 @@ void define_device(nb::module_& module) {
   nb::class_<Device>(module, "Device", nb::is_final(),
                      "Where an array lives and its kernels run. It compares equal to its name.")
       .def("__init__", construct_device, nb::arg("name").none() = nb::none())
-      .def_prop_ro("name", name, "Such as \"cpu\" or \"cuda\".")
+      .def_prop_ro("name", name, R"(Such as "cpu" or "cuda".)")
       .def_prop_ro(
           "description", [](Device device) { return to_python(device.description()); },
           "The hardware behind the name.")

@@ -308,6 +308,7 @@ class FusionChecker {
   /// Whether the expression's guard holds exactly where all of `conditions` do.
   bool is_guard(const Expression& expression, const Sum& operand, std::span<const Sum> conditions) {
     std::vector<Sum> guard;
+    guard.reserve(expression.guard.size());
     for (const Formula& formula : expression.guard) guard.push_back(sum_of(formula, operand));
     const auto implies = [&](std::span<const Sum> known, std::span<const Sum> wanted) {
       return std::ranges::all_of(wanted, [&](const Sum& condition) {

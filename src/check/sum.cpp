@@ -80,6 +80,7 @@ Sum Atoms::divide_remainder(const Sum& remainder, int64_t divisor) {
   // (g*a + b) / (g*h) is (a + b/g) / h, which is simpler if b/g is a constant. Try the divisor
   // itself for g, then what it has in common with more and more of the largest coefficients.
   std::vector<int64_t> factors;
+  factors.reserve(remainder.terms.size());
   for (const Sum::Term& term : remainder.terms) factors.push_back(magnitude(term.coefficient));
   std::ranges::sort(factors, std::greater());
   factors.insert(factors.begin(), divisor);

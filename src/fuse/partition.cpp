@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <ranges>
 
 #include "fuse/group.h"
 
@@ -116,9 +117,7 @@ class Grower {
       visit(next.key(), next.mapped());
     }
     if (wanted_as_one_ != 0) {
-      for (auto entry = undo_.rbegin(); entry != undo_.rend(); ++entry) {
-        states_[entry->first] = entry->second;
-      }
+      for (const auto& [id, state] : std::views::reverse(undo_)) states_[id] = state;
     }
     return wanted_as_one_;
   }

@@ -29,6 +29,9 @@ void validate_formula(const Nest& nest, const Formula& formula, size_t quotients
     require(kind != AtomKind::axis || id < nest.axes.size(), "a formula's axis exists");
     require(kind != AtomKind::quotient || id < quotients, "a formula's quotient comes earlier");
     require(kind != AtomKind::operand || operand, "a formula's operand exists");
+    if (kind == AtomKind::quotient && !operand) {
+      validate_formula(nest, nest.quotients[id].dividend, id, false);
+    }
   }
 }
 
@@ -40,7 +43,7 @@ void validate_nest(const Nest& nest) {
   require(nest.axes.size() <= kMaxAxes, "a set can hold every axis");
   for (const Axis& axis : nest.axes) validate_size(nest, axis.extent);
   for (size_t id = 0; id < nest.quotients.size(); ++id) {
-    validate_formula(nest, nest.quotients[id].dividend, id, false);
+    validate_formula(nest, nest.quotients[id].dividend, id, true);
     validate_size(nest, nest.quotients[id].divisor);
   }
   for (const Expression& expression : nest.expressions) {

@@ -107,8 +107,9 @@ Shape common_shape(Name name, const Shape& a, const Shape& b) {
   }
   Shape shape = a.size() >= b.size() ? a : b;
   const Shape& shorter = a.size() >= b.size() ? b : a;
-  std::transform(shorter.rbegin(), shorter.rend(), shape.rbegin(), shape.rbegin(),
-                 [](int64_t x, int64_t y) { return x == 1 ? y : x; });
+  const auto tail = shape.end() - std::ssize(shorter);
+  std::ranges::transform(shorter.begin(), shorter.end(), tail, shape.end(), tail,
+                         [](int64_t x, int64_t y) { return x == 1 ? y : x; });
   return shape;
 }
 

@@ -88,7 +88,7 @@ Word float_remainder(const Word& a, const Word& b) {
 }
 
 Word integer_quotient(const Word& a, const Word& b) {
-  const Word truncated = a / b;
+  Word truncated = a / b;
   if (is_unsigned_integer(a.dtype())) return truncated;
   return select(steps_down(a - (truncated * b), b), truncated - 1, truncated);
 }

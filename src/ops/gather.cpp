@@ -93,8 +93,8 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
 
   // The source is broadcast along all the index axes but one. Sparing the longest keeps it
   // smallest.
-  const auto longest = std::max_element(middle.rbegin(), middle.rend());
-  const int axis = first_axis + static_cast<int>(middle.rend() - longest) - 1;
+  const auto longest = std::ranges::minmax_element(middle).max;  // The last of equals.
+  const int axis = first_axis + static_cast<int>(longest - middle.begin());
   Shape source_shape = shape;
   source_shape[axis] = element_count(extents);
   View source_view = identity_view(before.size());

@@ -14,10 +14,20 @@ using namespace ops;
 
 namespace {
 
+/// For a divisor in [1, 2]. Unlike a GPU's division, Newton's method has no branch that would keep
+/// neighbouring elements from overlapping.
+Word divide_near_one(const Word& dividend, const Word& divisor) {
+  constexpr std::array kReciprocal = {70.0F / 33, -16.0F / 11, 32.0F / 99};  // Within 1/99.
+  const Word guess = polynomial(divisor, kReciprocal);
+  const Word inverse = fma(fma(-divisor, guess, 1), guess, guess);
+  const Word quotient = dividend * inverse;
+  return fma(fma(-divisor, quotient, dividend), inverse, quotient);
+}
+
 /// Taking the exponential of -|x| never overflows, and keeps the small values accurate.
 Word logistic(const Word& x) {
   const Word decay = exp_of_nonpositive(-abs(x));
-  return select(x < 0, decay, 1) / (decay + 1);
+  return divide_near_one(select(x < 0, decay, 1), decay + 1);
 }
 
 Word gelu_by_erf(const Word& x) {

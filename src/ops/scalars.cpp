@@ -77,7 +77,9 @@ Bits integer_bits(Scalar value, DType dtype) {
 }
 
 Array fill_bits(Scalar value, Bits bits, DType dtype, const Shape& shape, Device device) {
-  const bool at_launch = value.kind() == Scalar::Kind::real && is_float(dtype);
+  // Kernels can take an integer as a parameter, but not a float. Zeros and ones are everywhere.
+  const bool is_common = value.kind() != Scalar::Kind::real && (bits == 0 || value.real() == 1);
+  const bool at_launch = is_float(dtype) && !is_common;
   return (at_launch ? lazy::scalar : lazy::constant)(bits, dtype, shape, device);
 }
 

@@ -10,8 +10,8 @@
 /// Nothing here is trusted: `bind` holds each launch to its kernel's assumptions.
 namespace samebits {
 
-/// A guard that pins an axis to one position is two conditions, but at either end of the axis one of
-/// them always holds and is left out. This puts it back, so that all positions are one family.
+/// A guard that pins an axis to one position is two conditions, but at either end of the axis one
+/// of them always holds and is left out. This puts it back, so that all positions are one family.
 void complete_pins(Nest& nest);
 
 /// The Nest with its sizes blanked. A stride of 1 is structure, and stays.

@@ -142,7 +142,7 @@ double Analysis::cost_with_lanes_along(AxisId axis) const {
   const int64_t lanes = profile.lanes;
   // A GPU gives the lanes that this axis leaves idle to another; a CPU wastes them.
   const int64_t used = is_gpu() ? std::min(lanes, int64_t{1} << bits_for(extent)) : lanes;
-  const double steps = static_cast<double>(algebra::ceil_quotient(extent, used) * used);
+  const auto steps = static_cast<double>(algebra::ceil_quotient(extent, used) * used);
   const auto executions = [&](AxisSet axes) {
     axes |= parallel;
     const double along = (axes & axis_bit(axis)) ? steps : static_cast<double>(used);

@@ -84,7 +84,7 @@ class StageBuilder {
   void open_grid(AxisId lead);
   VariableId add_variable(Variable variable);
   ValueId place(Instruction instruction, size_t depth);
-  ValueId compute(ExpressionId expression, const Point& point);
+  ValueId compute(ExpressionId id, const Point& point);
   [[nodiscard]] std::vector<int64_t> key_of(ExpressionId expression, const Point& point) const;
   [[nodiscard]] int64_t greatest(const Affine& affine) const;
   [[nodiscard]] AxisSet mask_for(AxisSet axes, const Point& point) const;

@@ -8,7 +8,7 @@ namespace {
 
 /// The 32-bit registers that a value takes in each thread.
 int64_t registers_of(const Stage& stage, const VariableSet& varies, DType dtype) {
-  int64_t bytes = static_cast<int64_t>(size_of(dtype));
+  auto bytes = static_cast<int64_t>(size_of(dtype));
   for (VariableId id = 0; id < stage.variables.size(); ++id) {
     const Variable& variable = stage.variables[id];
     if (varies[id] && variable.kind == VariableKind::unrolled) bytes *= variable.extent;

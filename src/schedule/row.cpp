@@ -131,8 +131,8 @@ class RowLayout {
     } else {
       // Rows that are read again get large blocks, so that few are under way and they stay in
       // cache.
-      bits.items = std::min(bits.items, std::max(4 - bits.vector, 2));
-      take(bits.warps, sweeps_ > 1 ? kBusyWarpBits + 1 : kBusyWarpBits - 1);
+      bits.items = std::min(bits.items, std::max((sweeps_ > 1 ? 3 : 4) - bits.vector, 2));
+      take(bits.warps, sweeps_ > 1 ? kBusyWarpBits : kBusyWarpBits - 1);
       if (sweeps_ == 1 && rows > 64.0 * profile_.units) bits.warps = 0;
       bits.grid =
           split_bits(4.0 * profile_.units, bits.vector + bits.lanes + bits.items + bits.warps);

@@ -30,7 +30,7 @@ void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
   layout.add_bits(row, unrolled, vector);
   layout.add_bits(row, lane, layout.free_lanes());
   // Without vectors, each item has its own shuffles and the left halves that go with them.
-  layout.add_bits(row, unrolled, std::min(items - vector, 3));
+  layout.add_bits(row, unrolled, std::min(items - vector, vector > 1 ? 4 : 3));
   const int spare = layout.add_bits(row, warp, warps);
   const bool few_rows = layout.parallel_tiles() < 8.0 * profile.units;
   const bool one_pass = profile.blocks_progress && few_rows && layout.remaining(row) > 4;

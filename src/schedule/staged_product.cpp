@@ -34,7 +34,7 @@ std::array<SideBits, 2> choose_tile(const Analysis& analysis, const Product& pro
     length[side] = axis == kNone ? 0 : bits_for(analysis.most(axis));
   }
   const auto has_blocks = [&](double count) {
-    const double tile = static_cast<double>(int64_t{1} << (sides[0].sum() + sides[1].sum()));
+    const auto tile = static_cast<double>(int64_t{1} << (sides[0].sum() + sides[1].sum()));
     return analysis.volume(analysis.parallel) / tile >= count * analysis.profile.units;
   };
   const auto grow = [&](int SideBits::* part, int most) {
@@ -194,7 +194,7 @@ void lay_out_side(const Analysis& analysis, const Factor& factor, SideBits bits,
 }  // namespace
 
 bool generate_staged_product(const Analysis& analysis, const Product& product, Kernel& kernel) {
-  constexpr int64_t kSlotBytes = 24 << 10;
+  constexpr int64_t kSlotBytes = 32 << 10;
   constexpr int64_t kLeastStep = 16;
   const AxisId row = analysis.row;
   const std::array<SideBits, 2> sides = choose_tile(analysis, product);
@@ -225,7 +225,8 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
   while (2 * step * bytes <= slot_bytes && 4 * step <= std::min(analysis.most(row), 2 * kDotChain))
     step *= 2;
   const bool holds_many = sides[0].registers + sides[1].registers > 4;
-  lay_out_chain(layout, row, holds_many ? 4 : std::max<int64_t>(kVectorBytes / narrowest, 8), step);
+  lay_out_chain(layout, row, holds_many ? 16 : std::max<int64_t>(kVectorBytes / narrowest, 8),
+                step);
   lay_out_chain_loops(layout, row);
   layout.add_grid();
   kernel.name = "product_staged";

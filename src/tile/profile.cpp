@@ -33,8 +33,8 @@ Profile cuda_profile(int architecture, int multiprocessors, int64_t shared_bytes
           .map_items = 8,
           .row_warps = 4,
           .row_items = 32,
-          .scan_warps = 8,
-          .scan_items = 32};
+          .scan_warps = 4,
+          .scan_items = 64};
 }
 
 }  // namespace samebits

@@ -149,7 +149,7 @@ class Builder:
         draw = self.random.random()
         if draw < 0.25 and x.dtype in dtypes:
             mixes = "float32" in dtypes and x.dtype not in FLOATS and self.chance(0.15)
-            return self.scalar("float32" if mixes else x.dtype)
+            return float(self.scalar("float32")) if mixes else self.scalar(x.dtype)
         earlier = self.existing(lambda v: fits(v) and (v != x or draw < 0.3))
         if draw < 0.65 and earlier is not None:
             return earlier

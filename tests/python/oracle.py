@@ -339,6 +339,7 @@ def spread(finish):
         scale, count = scale_of(x, axis, keepdims), np.sum(np.ones_like(x), axis, keepdims=keepdims)
         mean = np.sum(x, axis, keepdims=True) / np.sum(np.ones_like(x), axis, keepdims=True)
         value = np.sum((x - mean) ** 2, axis, keepdims=keepdims) / np.maximum(count - correction, 0)
+        value = canonical(np.asarray(value))
         # Each deviation is off by the roundings of the mean, and a square may underflow.
         slack = (np.sqrt(value) + 32 * unit * scale) ** 2 * (1 + 32 * unit) - value + 1e-37
         slack = finish(value + slack) - finish(value)

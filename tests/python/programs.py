@@ -231,9 +231,7 @@ def main():
             for text in reports:
                 print(text, end="\n\n", flush=True)
     devices, seconds = ", ".join(options.device), time.time() - start
-    print(
-        f"{done} programs from seed {seeds.start} on {devices}: {failures} failures, {seconds:.0f} s"
-    )
+    print(f"{done} programs from {seeds.start} on {devices}: {failures} failures, {seconds:.0f} s")
     return 1 if failures else 0
 
 

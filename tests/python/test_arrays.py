@@ -100,7 +100,10 @@ def test_a_list_is_assigned_in_the_dtype_of_the_target():
     assert x.tolist() == [0.1, 0.2]
 
 
-ARITHMETIC = "add sub mul floordiv mod pow and_ or_ xor lshift rshift matmul".split()
+ARITHMETIC = [
+    *("add", "sub", "mul", "floordiv", "mod", "pow"),
+    *("and_", "or_", "xor", "lshift", "rshift", "matmul"),
+]
 
 
 @pytest.mark.parametrize("name", [*ARITHMETIC, "eq", "ne", "lt", "le", "gt", "ge"])

@@ -27,7 +27,6 @@ CASES = {
         int(sb.asarray(sb.nan))
         sb.zeros(-1)
         sb.zeros(2**70)
-        sb.zeros((2**40, 2**40))
         sb.zeros((1,) * 33)
         sb.zeros((0, 3)).max(0)
         sb.concat([])
@@ -106,6 +105,7 @@ CASES = {
     """,
     MemoryError: """
         np.asarray(sb.ones(2**46))
+        sb.zeros((2**40, 2**40))
         sb.eval(sb.arange(2**44) * 3)
     """,
     FileNotFoundError: 'sb.load("no such file.npy")',

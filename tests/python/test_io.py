@@ -253,7 +253,7 @@ def test_paths_that_are_not_files_are_refused(tmp_path):
         for name, cause in {"folder": "is a folder", "pipe": "is a pipe", "loop": "links"}.items():
             with refused(cause):
                 use(tmp_path / f"{name}.npy")
-        with refused("not a path"):
+        with refused("not the name of a file"):
             use(f"{tmp_path}/x\0.npy")
     assert sorted(os.listdir(tmp_path)) == ["folder.npy", "loop.npy", "pipe.npy"]
 

@@ -49,6 +49,7 @@ void Folds::reduce(ValueId id) {
 Operand Folds::reduce_registers(ValueId id, Fold fold) {
   const Instruction& reduce = frame_.instruction(id);
   std::vector<Operand> values;
+  values.reserve(frame_.variable(reduce.variable).extent);
   for (int64_t value = 0; value < frame_.variable(reduce.variable).extent; ++value) {
     values.push_back(frame_.operand_where(id, 0, reduce.variable, value).name);
   }

@@ -269,7 +269,7 @@ Indices::Sum Indices::sum_of(const Formula& formula, const Point& point, const O
   add(sum, Offset{.constant = 1}, formula.constant);
   for (const FormulaTerm& term : formula.terms) {
     if (term.kind == AtomKind::quotient) {
-      add(sum, quotient(nest_.quotients[term.id], point), term.coefficient);
+      add(sum, quotient(nest_.quotients[term.id], point, operand), term.coefficient);
     } else if (term.kind == AtomKind::operand) {
       add(sum, Offset{resize(operand, Width::b64, width_), 0, 1}, term.coefficient);
     } else if (term.coefficient.is_constant()) {
@@ -284,8 +284,8 @@ Indices::Sum Indices::sum_of(const Formula& formula, const Point& point, const O
   return sum;
 }
 
-Offset Indices::quotient(const Quotient& quotient, const Point& point) {
-  Offset dividend = evaluate(quotient.dividend, point);
+Offset Indices::quotient(const Quotient& quotient, const Point& point, const Operand& operand) {
+  Offset dividend = evaluate(quotient.dividend, point, operand);
   if (dividend.base.empty() && quotient.divisor.is_constant()) {
     return {.constant = dividend.constant / quotient.divisor.value};
   }

@@ -84,7 +84,7 @@ class Indices {
   void add(Sum& sum, const Offset& offset, Size factor);
   [[nodiscard]] Sum sum_of(const Affine& affine) const;
   Sum sum_of(const Formula& formula, const Point& point, const Operand& operand);
-  Offset quotient(const Quotient& quotient, const Point& point);
+  Offset quotient(const Quotient& quotient, const Point& point, const Operand& operand);
   Offset compute(const Sum& sum, Width width);
   void add_bit_fields(std::vector<Product>& products, const Sum& sum, bool of_cluster, Width width);
   [[nodiscard]] int bit_of(VariableId variable) const;

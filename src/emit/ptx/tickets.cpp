@@ -43,7 +43,7 @@ Prefixes Tickets::prefix(const Instruction& instruction, const Operand& value) {
   code_.place(done);
   code_.emit("bar.sync", {"0"});
   cell_offset_ += cell_bytes(frame_.stage, instruction);
-  exchange.condition = kAlways;
+  exchange.condition = Operand(kAlways);
   const std::vector<Element> shared = load_run(code_, exchange, 2);
   return {shared[0].name, shared[1].name};
 }
@@ -118,7 +118,7 @@ Prefixes Tickets::look_back(Fold fold, const Operand& digit, const Operand& valu
   const Operand below = word(code_, "not.b32", {word(code_, "shl.b32", {"-1", code_.thread()})});
   const Operand distance = word(code_, "add.s32", {word(code_, "and.b32", {digit, below}), "1"});
   const Address cell = cell_of(word(code_, "sub.s32", {ticket_, distance}));
-  const Operand found = code_.variable(fold.width(), "0");
+  const Operand found = code_.variable(fold.width(), immediate(0));
   const Operand pending = code_.variable(Width::predicate, is_among(code_, digit));
 
   poll(fold, cell, found, pending, trailing);

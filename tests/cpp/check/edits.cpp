@@ -40,6 +40,7 @@ int64_t nudged(int64_t number, std::mt19937& random) {
 
 std::vector<Affine*> affines_of(Instruction& instruction) {
   std::vector<Affine*> affines;
+  affines.reserve(instruction.coordinates.size());
   for (Affine& affine : instruction.coordinates) affines.push_back(&affine);
   for (Affine& affine : instruction.cell) affines.push_back(&affine);
   return affines;

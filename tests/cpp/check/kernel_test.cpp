@@ -69,7 +69,7 @@ std::vector<Sample> corpus() {
                              looped_scan(),
                              one_pass_scan(),
                              make(folded("add", 1, 140000), cpu(4)),
-                             make(folded("add", 33, 2100, true), gpu()),
+                             make(folded("add", 33, 2100, true), gpu(4)),
                              make(product(1, 9000, 3), gpu()),
                              make(product(1, 17000, 1), cpu())};
   for (const std::string& graph :
@@ -232,7 +232,7 @@ TEST(Rejects, Value) {
   // A masked load's zeros do for a sum, and not for a maximum.
   EXPECT_TRUE(fails(cluster_rows(), "value", "identity", [](Kernel& k) { remove(k, pad); }));
   EXPECT_TRUE(fails(make(product(20, 100, 20, true), gpu()), "value", "identity",
-                    [](Kernel& k) { remove(k, pad, 1); }));
+                    [](Kernel& k) { remove(k, pad); }));
   EXPECT_TRUE(
       fails(looped_scan(), "value", "points differ", [](Kernel& k) { find(k, pick).count = 1; }));
   EXPECT_TRUE(fails(staged(), "value", "points differ",
@@ -286,7 +286,7 @@ TEST(Rejects, Race) {
 TEST(Rejects, Pipeline) {
   EXPECT_TRUE(fails(staged(), "pipeline", "landed", [](Kernel& k) { find(k, wait).count += 1; }));
   EXPECT_TRUE(fails(staged(), "pipeline", "landed", [](Kernel& k) { remove(k, wait); }));
-  EXPECT_TRUE(fails(staged(), "pipeline", "landed", [](Kernel& k) { remove(k, commit, 0); }));
+  EXPECT_TRUE(fails(staged(), "pipeline", "under way", [](Kernel& k) { remove(k, commit, 0); }));
   EXPECT_TRUE(fails(staged(), "pipeline", "under way", [](Kernel& k) { remove(k, commit, 1); }));
   EXPECT_TRUE(fails(staged(), "pipeline", "under way", [](Kernel& k) { remove(k, wait, 1); }));
   EXPECT_TRUE(fails(staged(), "pipeline", "visible", [](Kernel& k) { remove(k, barrier); }));

@@ -97,13 +97,13 @@ std::string scanned(int64_t rows, int64_t length, bool columns) {
               : "outputs %2\n");
 }
 
-std::string product(int64_t rows, int64_t depth, int64_t columns, bool squares) {
+std::string product(int64_t rows, int64_t depth, int64_t columns, bool computed) {
   return fmt::format(
       "%0 = input float32 ({0}, {1}) 0\n%1 = input float32 ({1}, {2}) 1\n%2 = {3}\n"
       "%3 = dot float32 ({0}, {2}) %2 %1\noutputs %3\n",
       rows, depth, columns,
-      squares ? fmt::format("map multiply float32 ({}, {}) %0 %0", rows, depth)
-              : fmt::format("view float32 ({}, {}) %0 at [a0, a1]", rows, depth));
+      computed ? fmt::format("map absolute float32 ({}, {}) %0", rows, depth)
+               : fmt::format("view float32 ({}, {}) %0 at [a0, a1]", rows, depth));
 }
 
 Profile gpu(int units) { return cuda_profile(90, units, 96 << 10); }

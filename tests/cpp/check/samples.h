@@ -24,8 +24,8 @@ std::string folded(const std::string& operation, int64_t rows, int64_t length,
 /// Each row less its maximum, times the sum of that.
 std::string normalized(int64_t rows, int64_t length);
 std::string scanned(int64_t rows, int64_t length, bool columns = false);
-/// With `squares`, the left factor is computed, and so cannot be copied.
-std::string product(int64_t rows, int64_t depth, int64_t columns, bool squares = false);
+/// With `computed`, the left factor is an absolute value, and so cannot be copied.
+std::string product(int64_t rows, int64_t depth, int64_t columns, bool computed = false);
 
 /// Devices with few units, so that small arrays get the schedules of large ones.
 Profile gpu(int units = 1);

@@ -305,6 +305,7 @@ TEST_P(EveryInstructionSet, MoreLiveValuesThanRegistersKeepTheirBits) {
   using enum Operation;
   for (const DType dtype : {DType::float32, DType::float64}) {
     std::vector<Input> inputs;
+    inputs.reserve(20);
     for (uint64_t seed = 0; seed < 20; ++seed)
       inputs.push_back(random_input(dtype, {7, 301}, seed));
     // The second loop uses, last first, the numbers and masks that the first one made.

@@ -107,6 +107,7 @@ TEST_F(Gpu, AnIndexOutOfRangeIsAnErrorAndTheGpuGoesOn) {
 
 TEST_F(Gpu, ThreadsShareOneGpu) {
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int64_t thread = 0; thread < 4; ++thread) {
     threads.emplace_back([length = 100000 + thread] {
       for (int round = 0; round < 5; ++round) {

@@ -179,8 +179,9 @@ void add_maps(Catalogue& all) {
 }
 
 void add_rows(Catalogue& all) {
-  const std::vector<std::vector<Shape>> shapes{{{300, 5}},    {{70, 100}},   {{40, 4096}},
-                                               {{600, 4001}}, {{2, 100000}}, {{1, 2200000}}};
+  const std::vector<std::vector<Shape>> shapes{{{300, 5}},    {{70, 100}},  {{40, 4096}},
+                                               {{600, 4001}}, {{2, 65536}}, {{2, 100000}},
+                                               {{1, 2200000}}};
   all.add("softmax", {float32, bfloat16}, shapes,
           [](const Arrays& x) { return nn::softmax(x[0]); });
   all.add("row sums", {float32, float64, int32}, shapes,
@@ -213,6 +214,7 @@ void add_products(Catalogue& all) {
            {{500, 1024}, {1024}},
            {{1, 600}, {600, 520}},
            {{16, 40000}, {40000, 16}},
+           {{260, 25000}, {25000, 300}},
            {{3, 40, 64}, {3, 64, 40}}},
           [](const Arrays& x) { return matmul(x[0], x[1]); });
   all.add("large product", {float32}, {{{2200, 40}, {40, 2048}}},

@@ -311,6 +311,7 @@ TEST_F(Memory, ThePeakOfAFusedKernelIsItsOutputAndScratch) {
   EXPECT_GT(peak_bytes(), bytes_held());
 }
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): how GoogleTest adds a parameter to a fixture.
 class Indices : public Runtime, public testing::WithParamInterface<const char*> {
  protected:
   static Array pick(const Array& x, int64_t index) {

@@ -1,6 +1,7 @@
 #include <asmjit/x86.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "emit/cpu/allocate.h"
@@ -82,8 +83,8 @@ class Encoder {
 
   void leave(const jit::Mem& callers_stack) {
     assembler_.mov(jit::rsp, callers_stack);
-    std::for_each(kCalleeSaved.rbegin(), kCalleeSaved.rend(),
-                  [&](const jit::Gp& saved) { assembler_.pop(saved); });
+    std::ranges::for_each(std::views::reverse(kCalleeSaved),
+                          [&](const jit::Gp& saved) { assembler_.pop(saved); });
     assembler_.vzeroupper();
     assembler_.ret();
   }
