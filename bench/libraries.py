@@ -97,6 +97,12 @@ class Samebits(Library):
     def cumsum(self, x: Array, axis: int) -> Array:
         return self.sb.cumulative_sum(x, axis=axis)
 
+    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
+        return self.sb.nn.attention(q, k, v, causal=True)
+
+    def conv3x3(self, x: Array, w: Array) -> Array:
+        return self.sb.nn.conv2d(x, w, padding=1)
+
 
 class NumPy(Library):
     """Also the reference, when its inputs are float64."""

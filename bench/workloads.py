@@ -28,6 +28,7 @@ class Workload:
     inputs: list[Input]
     # Whether some rows of the result need only the same rows of the inputs.
     separable: bool = True
+    tier: str = "exact"
 
 
 def int_hash(_: Any, x: Array) -> Array:
@@ -59,6 +60,15 @@ def workloads(gpu: bool, shrink: int = 1) -> dict[str, Workload]:
     def shared(*shape: int, dtype: str = "float32") -> Input:
         return Input(shape, dtype, axis=None)
 
+    def matrix(height: int, width: int, axis: int | None = 0) -> Input:
+        return Input((height // side, width // side), half, axis=axis)
+
+    def on_cores(program: Callable[..., Array], *inputs: Input) -> Workload:
+        return Workload(program, list(inputs), tier="tensor" if gpu else "exact")
+
+    # On a CPU, the products are 1024^3 or close to it.
+    large = 8192 if gpu else 4096
+    heads = Input((4 if gpu else 1, 32 // side, 4096 // side, 128), half)
     table = rows(262144, 1024, axis=None, widen=False)
     return {
         "copy": Workload(lambda _, x: x + 1, [rows(2**28)]),
@@ -94,4 +104,19 @@ def workloads(gpu: bool, shrink: int = 1) -> dict[str, Workload]:
             lambda _, a, x: a @ x, [rows(32768, 8192, dtype=half), shared(8192, dtype=half)]
         ),
         "matmul_f32": Workload(lambda _, a, b: a @ b, [square(4096), square(4096, axis=None)]),
+        "matmul_tf32": on_cores(lambda _, a, b: a @ b, square(4096), square(4096, axis=None)),
+        "matmul_bf16": on_cores(lambda _, a, b: a @ b, matrix(large, large), matrix(large, large, None)),
+        "matmul_odd": on_cores(lambda _, a, b: a @ b, matrix(4099, 3001), matrix(3001, 5003, None)),
+        "linear_gelu": on_cores(
+            lambda lib, x, w, b: lib.gelu_tanh(x @ w + b),
+            matrix(16384, 1024),
+            matrix(1024, 4096, None),
+            shared(4096 // side, dtype=half),
+        ),
+        "attention": on_cores(lambda lib, q, k, v: lib.causal_attention(q, k, v), *[heads] * 3),
+        "conv3x3": on_cores(
+            lambda lib, x, w: lib.conv3x3(x, w),
+            rows(128, 56, 56, 128, dtype=half),
+            shared(3, 3, 128, 128, dtype=half),
+        ),
     }

@@ -46,7 +46,8 @@ struct KernelReport {
 
 struct Explanation {
   std::vector<KernelReport> kernels;
-  /// One row for each kernel.
+  std::vector<std::string> rules;  ///< Those of the `fast` tier that were used.
+  /// One row for each kernel, and the rules.
   [[nodiscard]] std::string table() const;
 };
 

@@ -215,6 +215,21 @@ Axes convert(nb::handle object, const Call& call, As<Axes> /*type*/) {
   return convert(object, call, As<std::vector<int>>{});
 }
 
+nn::Pair convert(nb::handle object, const Call& call, As<nn::Pair> /*type*/) {
+  const std::vector<int64_t> numbers = convert(object, call, As<std::vector<int64_t>>{});
+  if (numbers.empty() || numbers.size() > 2) call.reject(object, "an integer, or a pair of them");
+  return {numbers.front(), numbers.back()};
+}
+
+nn::Padding convert(nb::handle object, const Call& call, As<nn::Padding> /*type*/) {
+  const nb::tuple axes = items_of(object, call, true);
+  if (axes.empty() || axes.size() > 2)
+    call.reject(object, "an integer, or one or a pair for each axis");
+  const nn::Pair rows = convert(axes[0], call, As<nn::Pair>{});
+  const nn::Pair columns = convert(axes[axes.size() - 1], call, As<nn::Pair>{});
+  return {rows.height, rows.width, columns.height, columns.width};
+}
+
 PadWidth convert(nb::handle object, const Call& call, As<PadWidth> /*type*/) {
   const std::vector<int64_t> ends = convert(object, call, As<std::vector<int64_t>>{});
   if (ends.empty() || ends.size() > 2) {

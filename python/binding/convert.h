@@ -1,5 +1,6 @@
 #pragma once
 
+#include <samebits/nn.h>
 #include <samebits/ops.h>
 
 #include <array>
@@ -51,6 +52,9 @@ Array convert(nb::handle object, const Call& call, As<Array> /*type*/);
 Operand convert(nb::handle object, const Call& call, As<Operand> /*type*/);
 Axes convert(nb::handle object, const Call& call, As<Axes> /*type*/);
 PadWidth convert(nb::handle object, const Call& call, As<PadWidth> /*type*/);
+nn::Pair convert(nb::handle object, const Call& call, As<nn::Pair> /*type*/);
+/// From one number, or for each axis one or a pair.
+nn::Padding convert(nb::handle object, const Call& call, As<nn::Padding> /*type*/);
 /// From what stands between the brackets of `x[...]`.
 std::vector<Subscript> convert(nb::handle object, const Call& call,
                                As<std::vector<Subscript>> /*type*/);

@@ -150,6 +150,10 @@ void define_namespaces(nb::module_& module) {
   define(module, "layer_norm", nn::layer_norm);
   define(module, "rms_norm", nn::rms_norm);
   define(module, "cross_entropy", nn::cross_entropy);
+  define(module, "attention", nn::attention);
+  define(module, "conv2d", nn::conv2d);
+  define(module, "max_pool2d", nn::max_pool2d);
+  define(module, "avg_pool2d", nn::avg_pool2d);
   define(module, "random_key", random::key);
   define(module, "random_split", random::split);
   define(module, "random_uniform", random::uniform);

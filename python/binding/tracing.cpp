@@ -308,7 +308,7 @@ nb::tuple explain_call(nb::handle function, nb::handle positional, nb::handle ke
                                   to_python(kernel.tile), kernel.flop, kernel.bytes,
                                   to_python(kernel.checks)));
   }
-  return nb::make_tuple(kernels, to_python(explanation.table()));
+  return nb::make_tuple(kernels, to_python(explanation.table()), to_python(explanation.rules));
 }
 
 }  // namespace

@@ -122,6 +122,8 @@ class Explanation:
 
     kernels: list[KernelReport]
     table: str
+    rules: list[str]
+    """Those of the "fast" tier that were used."""
 
     def __repr__(self) -> str:
         return self.table
@@ -130,8 +132,8 @@ class Explanation:
 def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Explanation:
     """The kernels that `function(*args, **kwargs)` launches. Launches none of them."""
     _require_callable("explain", function)
-    kernels, table = _core.explain(function, args, kwargs)
-    return Explanation([KernelReport(*fields) for fields in kernels], table)
+    kernels, table, rules = _core.explain(function, args, kwargs)
+    return Explanation([KernelReport(*fields) for fields in kernels], table, rules)
 
 
 def _path_and_format(name: str, path: str | os.PathLike[str]) -> tuple[bytes, str]:

@@ -1,21 +1,30 @@
 """Layers of neural networks. Half types are computed in float32 and rounded once."""
 
+from collections.abc import Sequence
+
 from . import _core
 from ._core import Array
 from ._types import ArrayLike, Axes
 
 __all__ = [
+    "attention",
+    "avg_pool2d",
+    "conv2d",
     "cross_entropy",
     "gelu",
     "layer_norm",
     "log_softmax",
     "logsumexp",
+    "max_pool2d",
     "relu",
     "rms_norm",
     "sigmoid",
     "silu",
     "softmax",
 ]
+
+_Pair = int | Sequence[int]
+_Padding = int | Sequence[_Pair]
 
 
 def relu(x: ArrayLike) -> Array:
@@ -68,3 +77,55 @@ def rms_norm(x: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-5) -
 def cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Array:
     """The mean over rows of `-log_softmax(logits)[label]`. Classes are on the last axis."""
     return _core.cross_entropy(logits, labels)
+
+
+def attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Array:
+    """`softmax(scale * q @ k.mT) @ v`, in memory that is linear in the positions.
+
+    The axes are (batch, head, position, feature), of which the first two may be left out. `k` and
+    `v` may have fewer heads, each of which serves a group of neighbouring heads of `q`. `scale`
+    defaults to `1 / sqrt(features)`.
+
+    `mask` broadcasts to (batch, head, query, key). A float mask is added to the scores. Keys where
+    a bool mask is false contribute nothing, whatever they hold, and nor do those that `causal`
+    hides: the last query sees all the keys, and each one before it one fewer. A query without keys
+    gives 0.
+    """
+    return _core.attention(q, k, v, mask, causal, scale)
+
+
+def conv2d(
+    x: ArrayLike,
+    w: ArrayLike,
+    stride: _Pair = 1,
+    padding: _Padding = 0,
+    dilation: _Pair = 1,
+    groups: int = 1,
+) -> Array:
+    """The cross-correlation of `x` (NHWC), padded with zeros, and `w` (HWIO).
+
+    `padding` is one number, `(height, width)` or `((top, bottom), (left, right))`. Each group of
+    output channels reads its own input channels.
+    """
+    return _core.conv2d(x, w, stride, padding, dilation, groups)
+
+
+def max_pool2d(
+    x: ArrayLike, window: _Pair, stride: _Pair | None = None, padding: _Padding = 0
+) -> Array:
+    """The maximum of each window of `x` (NHWC). The stride defaults to the window."""
+    return _core.max_pool2d(x, window, stride, padding)
+
+
+def avg_pool2d(
+    x: ArrayLike, window: _Pair, stride: _Pair | None = None, padding: _Padding = 0
+) -> Array:
+    """The mean of each window of `x` (NHWC), in which the padding counts as zeros."""
+    return _core.avg_pool2d(x, window, stride, padding)

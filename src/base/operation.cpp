@@ -36,16 +36,18 @@ int operand_count(Operation operation) {
     case bitcast: return 1;
     case fma:
     case select: return 3;
-    default: return 2;
+    default: return is_rough(operation) ? 1 : 2;
   }
 }
 
 std::string_view name_of(Operation operation) {
-  static constexpr std::array<std::string_view, 26> kNames = {
-      "add",     "subtract",   "multiply",    "divide",   "minimum",  "maximum", "fma",
-      "sqrt",    "floor",      "round",       "negate",   "absolute", "bit_and", "bit_or",
-      "bit_xor", "shift_left", "shift_right", "popcount", "clz",      "equal",   "not_equal",
-      "less",    "less_equal", "select",      "cast",     "bitcast"};
+  static constexpr std::array<std::string_view, 31> kNames = {
+      "add",       "subtract", "multiply",   "divide",     "minimum",          "maximum",
+      "fma",       "sqrt",     "floor",      "round",      "negate",           "absolute",
+      "bit_and",   "bit_or",   "bit_xor",    "shift_left", "shift_right",      "popcount",
+      "clz",       "equal",    "not_equal",  "less",       "less_equal",       "select",
+      "cast",      "bitcast",  "rough_exp2", "rough_log2", "rough_reciprocal", "rough_sqrt",
+      "rough_tanh"};
   return kNames.at(static_cast<size_t>(operation));
 }
 
@@ -82,6 +84,11 @@ bool is_defined(Operation operation, DType result, DType operand) {
     case bitcast:
       return result != operand && size_of(result) == size_of(operand) && result != DType::bool_ &&
              operand != DType::bool_;
+    case rough_exp2:
+    case rough_log2:
+    case rough_reciprocal:
+    case rough_sqrt:
+    case rough_tanh: return same_word && result == DType::float32;
   }
   return false;
 }

@@ -50,7 +50,23 @@ enum class Operation : uint8_t {
   /// or from float32. A cast between floats is arithmetic.
   cast,
   bitcast,  ///< Between two different dtypes of one size, neither of them bool.
+
+  // A GPU's approximations on float32, for the `fast` tier alone. Their bits are the hardware's.
+  rough_exp2,
+  rough_log2,
+  rough_reciprocal,
+  rough_sqrt,
+  rough_tanh,
 };
+
+inline constexpr Operation kLastOperation = Operation::rough_tanh;
+
+constexpr bool is_rough(Operation operation) { return operation >= Operation::rough_exp2; }
+
+/// How many products a tensor core adds in one step. Float32 operands count as tf32.
+constexpr int tensor_step(DType operand) { return operand == DType::float32 ? 8 : 16; }
+
+constexpr bool is_tensor_operand(DType dtype) { return is_half(dtype) || dtype == DType::float32; }
 
 constexpr bool is_word(DType dtype) { return size_of(dtype) >= 4; }
 

@@ -135,9 +135,7 @@ std::optional<size_t> Lexer::accept_one_of(std::span<const std::string_view> nam
 
 std::optional<DType> Lexer::accept_dtype() { return accept_name(*this, DType::float64); }
 
-std::optional<Operation> Lexer::accept_operation() {
-  return accept_name(*this, Operation::bitcast);
-}
+std::optional<Operation> Lexer::accept_operation() { return accept_name(*this, kLastOperation); }
 
 std::optional<uint32_t> Lexer::accept_numbered(char letter) {
   if (!token_.starts_with(letter)) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <samebits/dtype.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -14,6 +15,8 @@
 
 /// What the printers and parsers of Graph and Tile share.
 namespace samebits {
+
+inline constexpr std::array<std::string_view, 3> kTiers = {"exact", "tensor", "fast"};
 
 /// Appends "3*x", " + x" or " - 3*x". An empty factor makes it a constant.
 void append_term(std::string& sum, int64_t coefficient, std::string_view factor);

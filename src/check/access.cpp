@@ -152,12 +152,12 @@ void check_run_of_cells(const Instruction& copy, const Region& region, const Poi
   require(count * size_of(copy.dtype) >= 4, alignment, "a copy moves fewer than 4 bytes");
   if (count == 1) return;
   Affine offset;
-  for (size_t index = 1; index < cell.size(); ++index) {
+  for (size_t index = region.ring ? 1 : 0; index < cell.size(); ++index) {
     add_to(offset, cell[index], region.dimensions[index].stride);
   }
   require(without(offset, ~run).terms == without(point[copy.axis], ~run).terms &&
               divisor_of(without(offset, run)) % count == 0 &&
-              region.dimensions[0].stride % count == 0,
+              (!region.ring || region.dimensions[0].stride % count == 0),
           alignment, "its cells are not an aligned run");
 }
 
@@ -192,6 +192,7 @@ void check_store(const Scope& scope, const Instruction& store, const Point& poin
       scope.counters(0) | scope.thread_bits() | (varies & scope.all(VariableKind::unrolled)),
       false);
   for (const Level& level : scope.levels()) {
+    require(level.leave == nullptr, coverage, "its loop may be left early");
     if (level.axis == kNone) continue;
     const Affine limit = without(level.limit, leaders);
     require(dominates(point[level.axis], limit) || scope.always_passes(limit, level.axis), coverage,

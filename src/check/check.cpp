@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "check/access.h"
@@ -11,6 +12,7 @@
 #include "check/form.h"
 #include "check/nest_form.h"
 #include "check/obligation.h"
+#include "check/queues.h"
 #include "check/regions.h"
 #include "check/synchronization.h"
 #include "tile/words.h"
@@ -25,7 +27,7 @@ using enum Obligation;
 constexpr int64_t kMaxUnrolled = int64_t{1} << 16;
 
 std::string_view text_of(Opcode opcode) {
-  return opcode <= Opcode::barrier ? words::word(words::kOpcodes, opcode) : "unknown";
+  return opcode <= kLastOpcode ? words::word(words::kOpcodes, opcode) : "unknown";
 }
 
 /// One forward pass over each stage, which infers a Fact for each value from those of its operands.
@@ -85,6 +87,7 @@ class KernelChecker {
       facts_[id_] = std::move(fact);
     }
     check_barriers(kernel_, stage, id_);
+    check_queues(kernel_, stage, id_);
     for (const uint32_t slot : rings_) {
       id_ = kNone;
       require(contents_[slot].is_complete(), pipeline, "a ring is not filled in a main loop");
@@ -111,6 +114,7 @@ class KernelChecker {
       case Opcode::grid:
       case Opcode::loop: scope.open(id_); break;
       case Opcode::end: scope.close(); break;
+      case Opcode::leave: check_leave(scope, instruction); break;
       case Opcode::constant: return element(instruction, ExpressionKind::constant);
       case Opcode::scalar: return element(instruction, ExpressionKind::scalar);
       case Opcode::position: return infer_leaf(scope, instruction, ExpressionKind::position);
@@ -129,12 +133,26 @@ class KernelChecker {
         facts_[instruction.operands[0]] = infer_accumulate(scope, instruction, operand(1), factor);
         break;
       }
+      case Opcode::decay:
+        facts_[instruction.operands[0]] = infer_decay(scope, instruction, operand(1), operand(2));
+        break;
+      case Opcode::multiply:
+        check_operands_of_multiply(scope, instruction);
+        facts_[instruction.operands[0]] =
+            infer_multiply(scope, instruction, operand(1), operand(2));
+        break;
       case Opcode::total: return infer_total(scope, instruction, operand(0));
       case Opcode::finish: note(order); return infer_finish(scope, instruction, operand(0));
       case Opcode::pick: {
         Fact picked = operand(0);
         picked.substitute(instruction.variable, instruction.count);
         return picked;
+      }
+      case Opcode::exchange: {
+        Fact exchanged = operand(0);
+        const std::array bits{instruction.variable, instruction.variables[0]};
+        exchanged.rename(bits, std::array{bits[1], bits[0]});
+        return exchanged;
       }
       case Opcode::choose: return infer_choose(scope, instruction, operand(0), operand(1));
       case Opcode::combine: return infer_combine(scope, instruction, operand(0), operand(1));
@@ -143,12 +161,27 @@ class KernelChecker {
         return infer_prefix(scope, instruction, operand(0));
       case Opcode::previous: return infer_previous(scope, instruction, operand(0));
       case Opcode::write: write(scope, instruction, operand(0)); break;
+      case Opcode::matrix:
       case Opcode::read:
         return contents_[instruction.slot].read(scope, scope.simplified(instruction.cell));
       case Opcode::copy: write(scope, instruction, infer_load(scope, instruction)); break;
+      case Opcode::fetch:
+        note(layout);
+        write(scope, instruction, infer_load(scope, instruction));
+        check_box(scope, instruction, kernel_.regions[instruction.slot]);
+        break;
       case Opcode::commit:
+      case Opcode::retire:
+      case Opcode::fence:
       case Opcode::wait: break;
-      case Opcode::barrier: check_uniform(scope, instruction); break;
+      case Opcode::barrier: check_uniform(scope, instruction.count == 1); break;
+      case Opcode::acquire:
+      case Opcode::publish:
+      case Opcode::await:
+      case Opcode::release:
+        note(pipeline);
+        check_uniform(scope, true);
+        break;
     }
     return {};
   }
@@ -241,14 +274,54 @@ class KernelChecker {
     if (!content.is_complete()) rings_.push_back(write.slot);
   }
 
-  /// Every thread of the block, or of the cluster, reaches the barrier equally often.
-  void check_uniform(const Scope& scope, const Instruction& barrier) {
+  /// Every thread of the block, or of the cluster, comes here equally often.
+  void check_uniform(const Scope& scope, bool in_cluster) {
     note(progress);
     VariableSet parties = scope.all(VariableKind::warp);
-    if (barrier.count == 1) parties |= scope.all(VariableKind::cluster);
+    if (in_cluster) parties |= scope.all(VariableKind::cluster);
     for (const Level& level : scope.levels()) {
       require((variables_of(level.limit) & parties).none(), progress,
               "a limit may keep some of its threads away");
+    }
+  }
+
+  /// Whatever it leaves out is for the instructions in its loop to answer for.
+  void check_leave(const Scope& scope, const Instruction& leave) const {
+    constexpr int64_t kSmall = int64_t{1} << 40;
+    std::ignore = element(leave, ExpressionKind::test);
+    const VariableSet within_block = scope.thread_bits() | scope.all(VariableKind::unrolled);
+    require((varies_[id_] & within_block).none(), progress, "its point differs within a block");
+    for (const Formula& condition : nest_.expressions[leave.expression].guard) {
+      int64_t reach = 0;
+      for (const auto& [coefficient, kind, axis] : condition.terms) {
+        require(kind == AtomKind::axis && coefficient.is_constant(), form,
+                "its test is not affine");
+        reach = plus(reach, times(magnitude(coefficient.value),
+                                  scope.most_anywhere(leave.coordinates[axis])));
+      }
+      require(reach < kSmall, overflow, "its test may not fit 64 bits");
+    }
+  }
+
+  /// The threads that work together must agree on all that their fragments do not name.
+  void check_operands_of_multiply(const Scope& scope, const Instruction& multiply) {
+    note(layout);
+    require(multiply.expression >= nest_.expressions.size() ||
+                nest_.expressions[multiply.expression].tier != Tier::tensor ||
+                profile_.tensor_model,
+            resources, "the device's tensor cores are not known to follow the model");
+    VariableSet named;
+    for (const Fragment& fragment : multiply.fragments) named |= variables_of(fragment);
+    require((named & set_of(multiply.variables)).none(), form,
+            "it runs over a fragment's variable");
+    for (size_t position = 1; position <= 2; ++position) {
+      const ValueId operand = multiply.operands.at(position);
+      const VariableSet others = (varies_[operand] | facts_[operand].variables(~AxisSet{0})) &
+                                 ~variables_of(multiply.fragments[position - 1]);
+      require((others & named).none(), layout, "an operand varies with another's fragment");
+      if (stage_->instructions[operand].opcode != Opcode::matrix) continue;
+      check_uniform(scope, false);
+      check_descriptor(kernel_, *stage_, multiply, position);
     }
   }
 

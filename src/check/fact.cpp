@@ -5,6 +5,7 @@
 #include "check/affine.h"
 #include "check/nest_form.h"
 #include "check/obligation.h"
+#include "check/scope.h"
 
 namespace samebits::checker {
 
@@ -29,6 +30,16 @@ void Fact::forget(AxisId axis) {
 void Fact::substitute(VariableId variable, int64_t value) {
   for_each_axis(axes, [&](AxisId axis) {
     if (coefficient_of(at(axis), variable) != 0) set(axis, substituted(at(axis), variable, value));
+  });
+}
+
+void Fact::rename(std::span<const VariableId> from, std::span<const VariableId> to) {
+  for_each_axis(axes, [&](AxisId axis) {
+    Affine renamed = without(at(axis), set_of(from));
+    for (size_t index = 0; index < from.size(); ++index) {
+      add_to(renamed, {.terms = {{to[index], 1}}}, coefficient_of(at(axis), from[index]));
+    }
+    set(axis, std::move(renamed));
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "tile/tile.h"
@@ -47,6 +48,9 @@ struct Fact {
   void set(AxisId axis, Affine coordinate);
   void forget(AxisId axis);
   void substitute(VariableId variable, int64_t value);
+
+  /// Replaces each of `from` by the variable at the same position of `to`, all at once.
+  void rename(std::span<const VariableId> from, std::span<const VariableId> to);
 
   /// Takes over the axes of `other` but for `ignored`. Common axes must have equal coordinates.
   void merge_point(const Fact& other, AxisSet ignored = 0);

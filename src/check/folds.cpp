@@ -54,7 +54,7 @@ Fact as_padded_partial(Fact fact, ExpressionId id, const Expression& fold) {
 Fact partial_of(const Scope& scope, ExpressionId id, const Fact& operand) {
   const Expression& fold = scope.nest().expressions[id];
   if (operand.kind != FactKind::partial || operand.expression != id) {
-    require(fold.kind != ExpressionKind::dot, value, "an operand is not a part of its dot");
+    require(fold.kind < ExpressionKind::dot, value, "an operand is not a part of its fold");
     require_element(operand, fold.operands[0]);
   }
   if (fold.kind != ExpressionKind::scan)
@@ -62,18 +62,24 @@ Fact partial_of(const Scope& scope, ExpressionId id, const Fact& operand) {
   return as_padded_partial(operand, id, fold);
 }
 
-Fact product_of(const Scope& scope, ExpressionId id, const Fact& left, const Fact& right) {
-  const Expression& dot = scope.nest().expressions[id];
+/// Shows that the two are the dot's factors at one place on its axis, or zeros past its end.
+void require_factors(const Scope& scope, const Expression& dot, const Fact& left,
+                     const Fact& right) {
   require(dot.kind == ExpressionKind::dot, value, "its expression is not a dot");
   const bool swapped = left.expression != dot.operands[0];
   require_element(left, dot.operands[swapped ? 1 : 0]);
   require_element(right, dot.operands[swapped ? 0 : 1]);
-  Fact product = left;
-  product.merge_point(right);
   // One zero factor is not enough: the other might be infinite.
-  require_padded(scope, dot, left, product.at(dot.axis));
-  require_padded(scope, dot, right, product.at(dot.axis));
-  return as_padded_partial(std::move(product), id, dot);
+  const Affine& coordinate = (contains(left.axes, dot.axis) ? left : right).at(dot.axis);
+  require_padded(scope, dot, left, coordinate);
+  require_padded(scope, dot, right, coordinate);
+}
+
+Fact product_of(const Scope& scope, ExpressionId id, Fact left, const Fact& right) {
+  const Expression& dot = scope.nest().expressions[id];
+  require_factors(scope, dot, left, right);
+  left.merge_point(right);
+  return as_padded_partial(std::move(left), id, dot);
 }
 
 /// Folds a partial result over `digits`, the first slowest, as one step.
@@ -94,6 +100,82 @@ void take_step(const Scope& scope, Fact& partial, std::span<const VariableId> di
   require(walked == coordinate, order, "its variables do not walk along the axis in even steps");
   partial.set(axis, std::move(first));
   partial.steps.push_back(step);
+}
+
+/// The variables that an accumulator folds over, the first slowest. Shows that their loops skip
+/// only what lies past the end of an axis.
+std::vector<VariableId> digits_of(const Scope& scope, const Instruction& accumulate,
+                                  const Fact& partial) {
+  std::vector<VariableId> digits;
+  for (const Level& level : scope.levels()) {
+    if (level.start < accumulate.operands[0]) continue;
+    digits.push_back(level.variable);
+    require(level.leave == nullptr || accumulate.opcode == Opcode::decay, coverage,
+            "its loop may be left early");
+    if (level.axis == kNone || scope.always_passes(level.limit, level.axis)) continue;
+    require(contains(partial.axes, level.axis) && dominates(partial.at(level.axis), level.limit),
+            coverage, "a loop's limit may skip elements of the fold");
+  }
+  digits.insert(digits.end(), accumulate.variables.begin(), accumulate.variables.end());
+  return digits;
+}
+
+/// The fold of an instruction that accumulates, which its accumulator must claim too.
+const Expression& accumulated_fold(const Scope& scope, const Instruction& accumulate) {
+  claimed_fold(scope, accumulate.expression, scope.stage().instructions[accumulate.operands[0]]);
+  const Expression& fold = claimed_fold(scope, accumulate.expression, accumulate);
+  require((fold.kind == ExpressionKind::decay) == (accumulate.opcode == Opcode::decay), value,
+          "its expression is another kind of fold");
+  return fold;
+}
+
+/// Shows that an operand's fragment counts one aligned step of the dot's axis, in any order, and
+/// takes that out of its point. Returns the coordinate within the step, by position.
+std::vector<int64_t> take_depth(Fact& factor, AxisId axis, std::span<const VariableId> depth) {
+  std::vector<int64_t> strides;
+  for (const VariableId variable : depth) {
+    require(!factor.variables(~axis_bit(axis))[variable], value,
+            "it folds over a variable of another axis");
+    strides.push_back(coefficient_of(factor.at(axis), variable));
+    factor.substitute(variable, 0);
+  }
+  for (int64_t stride = 1; stride < int64_t{1} << depth.size(); stride *= 2) {
+    require(std::ranges::count(strides, stride) == 1, order, "a fragment does not hold one step");
+  }
+  return strides;
+}
+
+/// Whether the expression is `otherwise` wherever the test fails.
+bool is_constant_unless(const Nest& nest, ExpressionId id, ExpressionId test, Bits otherwise) {
+  const Expression& select = nest.expressions[id];
+  if (select.kind != ExpressionKind::map || select.operation != Operation::select) return false;
+  const Expression& constant = nest.expressions[select.operands[2]];
+  return select.operands[0] == test && constant.kind == ExpressionKind::constant &&
+         constant.value.is(static_cast<int64_t>(otherwise));
+}
+
+/// Shows that once the loop is left, each further step would multiply by 1 and add +0.
+void check_leaving(const Scope& scope, const Level& level, const Expression& decay,
+                   const Fact& step) {
+  constexpr Bits kOne = 0x3F800000;
+  const Instruction& leave = *level.leave;
+  require(is_constant_unless(scope.nest(), decay.operands[0], leave.expression, 0) &&
+              is_constant_unless(scope.nest(), decay.operands[1], leave.expression, kOne),
+          coverage, "the steps that it leaves out may change the fold");
+  for (const Formula& condition : scope.nest().expressions[leave.expression].guard) {
+    for (const FormulaTerm& term : condition.terms) {
+      const Affine own = scope.simplified(leave.coordinates[term.id]);
+      const Affine& theirs = step.at(term.id);
+      const bool is_most =
+          term.coefficient.value < 0
+              ? dominates(theirs, own)
+              : coefficient_of(own, level.variable) == 0 &&
+                    coefficient_of(theirs, level.variable) == 0 &&
+                    scope.most_anywhere(excess(theirs, {.terms = own.terms})) <= own.constant;
+      require(contains(step.axes, term.id) && is_most, coverage,
+              "its loop may be left while the test holds for some element");
+    }
+  }
 }
 
 void require_prefix(const Fact& fact, ExpressionId scan) {
@@ -144,24 +226,66 @@ Fact infer_reduce(const Scope& scope, const Instruction& reduce, const Fact& ope
 Fact infer_accumulate(const Scope& scope, const Instruction& accumulate, const Fact& operand,
                       const Fact* factor) {
   const ExpressionId id = accumulate.expression;
-  const Instruction& accumulator = scope.stage().instructions[accumulate.operands[0]];
-  const Expression& fold = claimed_fold(scope, id, accumulator);
-  claimed_fold(scope, id, accumulate);
+  const Expression& fold = accumulated_fold(scope, accumulate);
   require(fold.kind != ExpressionKind::scan || fold.operation != Operation::add ||
               !is_float(fold.dtype),
           value, "an accumulator starts from +0, which would lose a scan's -0");
   Fact partial = factor ? product_of(scope, id, operand, *factor) : partial_of(scope, id, operand);
-
-  std::vector<VariableId> digits;
-  for (const Level& level : scope.levels()) {
-    if (level.start < accumulate.operands[0]) continue;
-    digits.push_back(level.variable);
-    if (level.axis == kNone || scope.always_passes(level.limit, level.axis)) continue;
-    require(contains(partial.axes, level.axis) && dominates(partial.at(level.axis), level.limit),
-            coverage, "a loop's limit may skip elements of the fold");
+  if (factor != nullptr && fold.tier != Tier::exact) {
+    const int64_t step = tensor_step(scope.nest().expressions[fold.operands[0]].dtype);
+    int64_t products = 1;
+    for (size_t index = accumulate.variables.size(); index-- > 0 && products < step;) {
+      products = times(products, scope.variable(accumulate.variables[index]).extent);
+    }
+    require(products == step, order, "its last variables do not count one step");
   }
-  digits.insert(digits.end(), accumulate.variables.begin(), accumulate.variables.end());
-  take_step(scope, partial, digits, {.order = accumulator.order, .fused = factor != nullptr});
+  const FoldOrder in_order = scope.stage().instructions[accumulate.operands[0]].order;
+  take_step(scope, partial, digits_of(scope, accumulate, partial),
+            {.order = in_order, .fused = factor != nullptr});
+  return partial;
+}
+
+Fact infer_multiply(const Scope& scope, const Instruction& multiply, Fact left, Fact right) {
+  const Expression& dot = accumulated_fold(scope, multiply);
+  require(dot.tier != Tier::exact, value, "its dot is not one for tensor cores");
+  require_factors(scope, dot, left, right);
+  const Fragment& of_left = multiply.fragments[0];
+  const Fragment& of_right = multiply.fragments[1];
+  const Fragment& of_total = multiply.fragments[2];
+  require(take_depth(left, dot.axis, of_left.columns) == take_depth(right, dot.axis, of_right.rows),
+          value, "its fragments hold the step in different orders");
+  left.rename(of_left.rows, of_total.rows);
+  right.rename(of_right.columns, of_total.columns);
+  left.merge_point(right);
+  Fact partial = as_padded_partial(std::move(left), multiply.expression, dot);
+  require((partial.variables(axis_bit(dot.axis)) & variables_of(of_total)).none(), value,
+          "its rows or columns move along the contracted axis");
+
+  // The steps and what is folded around them make one chain.
+  const int64_t step = int64_t{1} << of_left.columns.size();
+  take_step(scope, partial, digits_of(scope, multiply, partial), {});
+  const Step steps = partial.steps.empty() ? Step{step} : partial.steps[0];
+  require(steps.stride == step, order, "its steps do not follow each other");
+  partial.steps = {{.count = times(steps.count, step), .fused = true}};
+  return partial;
+}
+
+Fact infer_decay(const Scope& scope, const Instruction& decay, Fact term, const Fact& factor) {
+  const Expression& fold = accumulated_fold(scope, decay);
+  require_element(term, fold.operands[0]);
+  require_element(factor, fold.operands[1]);
+  term.merge_point(factor);
+  // No padding leaves a decay as it is, so its one loop must stop at the end of the axis.
+  const Level& level = scope.levels().back();
+  if (!contains(term.axes, fold.axis)) {
+    term.set(fold.axis, scope.simplified(Affine{.terms = {{level.variable, 1}}}));
+  }
+  require(scope.in_range(term.at(fold.axis), fold.axis), value, "it may run past its axis");
+  const std::vector<VariableId> digits = digits_of(scope, decay, term);
+  require(digits.size() == 1, form, "it does not fold over exactly one loop");
+  if (level.leave != nullptr) check_leaving(scope, level, fold, term);
+  Fact partial = as_padded_partial(std::move(term), decay.expression, fold);
+  take_step(scope, partial, digits, {.fused = true});
   return partial;
 }
 
@@ -175,12 +299,14 @@ Fact infer_finish(const Scope& scope, const Instruction& finish, const Fact& ope
   Fact result;
   if (fold.kind == ExpressionKind::scan) {
     require_prefix(operand, finish.expression);
-    Affine last = operand.at(fold.axis);
-    require(last.constant >= 1 && contains(operand.padded, fold.axis), value,
-            "its operand is not an inclusive prefix");
-    --last.constant;
     result = operand;
-    result.set(fold.axis, std::move(last));
+    if (!fold.exclusive) {
+      Affine last = operand.at(fold.axis);
+      require(last.constant >= 1 && contains(operand.padded, fold.axis), value,
+              "its operand is not an inclusive prefix");
+      --last.constant;
+      result.set(fold.axis, std::move(last));
+    }
   } else {
     result = partial_of(scope, finish.expression, operand);
     require(is_zero(result.at(fold.axis)), coverage, "the fold is not complete");

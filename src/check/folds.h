@@ -12,6 +12,8 @@ Fact infer_reduce(const Scope& scope, const Instruction& reduce, const Fact& ope
 /// The fact of the accumulator's `total`. `factor` is operand 2, if there is one.
 Fact infer_accumulate(const Scope& scope, const Instruction& accumulate, const Fact& operand,
                       const Fact* factor);
+Fact infer_multiply(const Scope& scope, const Instruction& multiply, Fact left, Fact right);
+Fact infer_decay(const Scope& scope, const Instruction& decay, Fact term, const Fact& factor);
 Fact infer_total(const Scope& scope, const Instruction& total, Fact accumulated);
 Fact infer_finish(const Scope& scope, const Instruction& finish, const Fact& operand);
 

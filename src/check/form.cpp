@@ -7,6 +7,7 @@
 #include "check/affine.h"
 #include "check/nest_form.h"
 #include "check/obligation.h"
+#include "tile/tensor_cores.h"
 #include "tile/words.h"
 
 namespace samebits::checker {
@@ -24,6 +25,12 @@ void check_region(const Nest& nest, const Region& region) {
           "a region has an unknown space or dtype");
   require(!region.ring || (region.space == Space::shared && !region.dimensions.empty()), form,
           "a ring is not a shared region with a sequence");
+  require(
+      region.depth == 0 || (region.depth > 0 && region.depth <= kMaxQueueDepth && !region.ring &&
+                            region.space != Space::scratch && size_of(region.dtype) > 1),
+      form, "a queue has a wrong depth, space or dtype");
+  require(region.swizzle == 0 || (region.swizzle == kSwizzleBytes && region.depth > 0), form,
+          "a region has a swizzle that does not exist");
   std::vector<Dimension> dimensions = region.dimensions;
   std::ranges::sort(dimensions, {}, &Dimension::stride);
   int64_t cells = 1;
@@ -33,7 +40,7 @@ void check_region(const Nest& nest, const Region& region) {
             "a region's strides let two cells overlap");
     cells = plus(cells, times(dimension.extent - 1, dimension.stride));
   }
-  require(cells < index_limit(nest) && times(cells, 8) < kWideIndices, overflow,
+  require(cells < index_limit(nest) && times(cells, 8 * kMaxQueueDepth) < kWideIndices, overflow,
           "a region has too many cells");
 }
 
@@ -45,6 +52,7 @@ struct Signature {
   Coordinates coordinates = Coordinates::none;
   bool has_cell = false;
   bool has_variables = false;
+  size_t fragments = 0;
 };
 
 Signature signature_of(const Instruction& instruction) {
@@ -59,6 +67,12 @@ Signature signature_of(const Instruction& instruction) {
     case barrier:
     case constant:
     case scalar:
+    case retire:
+    case acquire:
+    case publish:
+    case await:
+    case fence:
+    case release:
     case accumulator: return {};
     case position:
     case test:
@@ -66,9 +80,13 @@ Signature signature_of(const Instruction& instruction) {
     case bound: return {1, 1, point};
     case map: return {operand_count(instruction.operation), operand_count(instruction.operation)};
     case store: return {1, 1, point, false, true};
+    case leave:
     case identity: return {0, 0, point};
     case pad: return {1, 1, one};
     case accumulate: return {2, 3, none, false, true};
+    case decay: return {3, 3};
+    case multiply: return {3, 3, none, false, true, 3};
+    case exchange: return {1, 1, none, false, true};
     case reduce:
     case total:
     case finish:
@@ -78,7 +96,9 @@ Signature signature_of(const Instruction& instruction) {
     case choose:
     case combine: return {2, 2};
     case write: return {1, 1, none, true, true};
-    case read: return {.has_cell = true};
+    case read:
+    case matrix: return {.has_cell = true};
+    case fetch: return {0, 0, point, true, true, 1};
     case copy: return {0, 0, point, true, true};
   }
   fail(form, "the opcode is unknown");
@@ -144,7 +164,8 @@ class StageForm {
     const int64_t cluster = geometry(stage_, VariableKind::cluster);
     require(geometry(stage_, VariableKind::lane) == profile_.lanes, resources,
             "the lanes are not the device's");
-    require(geometry(stage_, VariableKind::warp) <= profile_.max_warps, resources,
+    const int64_t producers = has_producer(stage_) ? 1 << kProducerWarpBits : 0;
+    require(geometry(stage_, VariableKind::warp) + producers <= profile_.max_warps, resources,
             "a block has too many warps");
     require(cluster <= profile_.max_cluster, resources, "a cluster has too many blocks");
     require(times(blocks_, cluster) <= profile_.max_grid, resources,
@@ -167,7 +188,7 @@ class StageForm {
 
   void check_instruction(ValueId id) {
     const Instruction& instruction = stage_.instructions[id];
-    require(is_dtype(instruction.dtype) && instruction.operation <= Operation::bitcast &&
+    require(is_dtype(instruction.dtype) && instruction.operation <= kLastOperation &&
                 instruction.order <= FoldOrder::tree,
             form, "the dtype, operation or order is unknown");
     const Signature signature = signature_of(instruction);
@@ -179,6 +200,12 @@ class StageForm {
     check_cell(instruction, signature);
     require(signature.has_variables || instruction.variables.empty(), form,
             "it has variables that it does not use");
+    require(instruction.fragments.size() == signature.fragments, form,
+            "it has the wrong number of fragments");
+    for (const auto& [rows, columns] : instruction.fragments) {
+      for (const VariableId row : rows) require_visible(row);
+      for (const VariableId column : columns) require_visible(column);
+    }
     VariableSet listed;
     for (const VariableId variable : instruction.variables) {
       require_visible(variable);
@@ -207,8 +234,11 @@ class StageForm {
               "an operand is not an earlier value");
       const ValueId loop = definitions_[operand].loop;
       require(loop == kNone || definitions_[loop].is_open, form, "an operand is out of scope");
-      const bool wants_accumulator = position == 0 && (instruction.opcode == Opcode::accumulate ||
-                                                       instruction.opcode == Opcode::total);
+      const bool wants_accumulator =
+          position == 0 && (accumulates(instruction.opcode) || instruction.opcode == Opcode::total);
+      require(stage_.instructions[operand].opcode != Opcode::matrix ||
+                  instruction.opcode == Opcode::multiply,
+              form, "only the tensor cores can use a matrix");
       require((stage_.instructions[operand].opcode == Opcode::accumulator) == wants_accumulator,
               form, "an accumulator is missing or misplaced");
     }
@@ -254,7 +284,8 @@ class StageForm {
             "it has the wrong number of coordinates");
     for (const Affine& coordinate : instruction.coordinates) check_affine(coordinate);
     require(kind != one || instruction.axis < nest_.axes.size(), form, "it names no axis");
-    const bool may_mask = kind == point && instruction.opcode != Opcode::identity;
+    const bool may_mask = kind == point && instruction.opcode != Opcode::identity &&
+                          instruction.opcode != Opcode::leave;
     require(may_mask ? are_axes(nest_, instruction.mask) : instruction.mask == 0, form,
             "it has a mask that it cannot use");
   }
@@ -290,7 +321,42 @@ class StageForm {
         require(instruction.slot < nest_.outputs.size(), form, "it names no output");
         break;
       case Opcode::accumulator: definitions_[id].awaits_accumulate = true; break;
+      case Opcode::leave:
+        require(innermost_loop() == id - 1 && stage_.instructions[id - 1].axis != kNone, form,
+                "it does not directly follow a loop with a limit");
+        break;
+      case Opcode::map:
+        require(!is_rough(instruction.operation) || profile_.target == Target::cuda, resources,
+                "the device has no such approximation");
+        break;
+      case Opcode::multiply:
+        require(profile_.tensor_cores, resources, "the device has no tensor cores");
+        require(is_in_table(stage_, instruction), layout,
+                "its fragments are not those of any instruction");
+        [[fallthrough]];
+      case Opcode::decay:
       case Opcode::accumulate: check_accumulate(instruction); break;
+      case Opcode::exchange:
+        require(kind_of(instruction.variable) == VariableKind::lane &&
+                    profile_.target == Target::cuda && instruction.variables.size() == 1 &&
+                    stage_.variables[instruction.variables[0]] == Variable{},
+                form, "it needs a GPU's lane bit and a register bit");
+        break;
+      case Opcode::fetch:
+      case Opcode::matrix:
+      case Opcode::acquire:
+      case Opcode::publish:
+      case Opcode::await:
+      case Opcode::release:
+        require(instruction.slot < kernel_.regions.size() &&
+                    kernel_.regions[instruction.slot].depth > 0,
+                form, "its region is not a queue");
+        regions_.set(instruction.slot);
+        [[fallthrough]];
+      case Opcode::retire:
+      case Opcode::fence:
+        require(profile_.warpgroups, resources, "the device has no queues");
+        break;
       case Opcode::total: {
         const Definition& accumulator = definitions_[instruction.operands[0]];
         require(!accumulator.awaits_accumulate && accumulator.loop == innermost_loop(), form,
@@ -310,7 +376,9 @@ class StageForm {
         break;
       case Opcode::copy:
         require(profile_.async_copy, resources, "the device has no asynchronous copies");
-        require(kernel_.regions[instruction.slot].ring, form, "its region is not a ring");
+        require(
+            kernel_.regions[instruction.slot].ring || kernel_.regions[instruction.slot].depth > 0,
+            form, "its region is neither a ring nor a queue");
         break;
       case Opcode::commit:
       case Opcode::wait:

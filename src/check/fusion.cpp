@@ -57,7 +57,7 @@ class FusionChecker {
 
   void run() {
     require(nest_.parameters.empty(), form, "the Nest has parameters");
-    check_nest_form(nest_);
+    dependencies_ = check_nest_form(nest_);
     check_magnitudes(nest_);
     require(fusion_.inputs.size() == nest_.input_count &&
                 fusion_.scalars.size() == nest_.scalar_count &&
@@ -165,6 +165,7 @@ class FusionChecker {
       case NodeKind::reduce: show_fold(expression, node, ExpressionKind::reduce); break;
       case NodeKind::scan: show_fold(expression, node, ExpressionKind::scan); break;
       case NodeKind::dot: show_fold(expression, node, ExpressionKind::dot); break;
+      case NodeKind::decay: show_fold(expression, node, ExpressionKind::decay); break;
       case NodeKind::gather: show_gather(expression, node); break;
     }
   }
@@ -198,7 +199,14 @@ class FusionChecker {
       if (std::ranges::count(inner.guard, condition) == 0) inner.guard.push_back(condition);
     }
     ExpressionId source = goal_.expression;
-    if (!conditions.empty()) {
+    if (expression.kind == ExpressionKind::test && !conditions.empty()) {
+      require(is_true(graph_.nodes[node.operands[0]]) &&
+                  is_guard(expression, operand_of(expression, outer.gather), conditions),
+              value, "it is not true exactly where the view's conditions hold");
+      return;
+    }
+    // A load will be shown to have the inner guard, and so to give zero where that fails.
+    if (!conditions.empty() && expression.kind != ExpressionKind::load) {
       const Expression* test = test_before_zero(expression);
       require(test != nullptr && is_guard(*test, operand_of(*test, outer.gather), conditions),
               value, "it is not zero exactly where the view's conditions fail");
@@ -207,8 +215,22 @@ class FusionChecker {
     want(source, node.operands[0], intern(std::move(inner)));
   }
 
+  /// A factor may do without the guard where its coordinates lie within it anyway.
+  void want_factor(ExpressionId expression, NodeId node, Place place) {
+    const auto is_within = [&](const Sum& coordinate, int64_t extent) {
+      const Range range = atoms_.range(coordinate);
+      return range.least >= 0 && range.most < extent;
+    };
+    const AxisSet foreign = atoms_.uses(place.guard).axes & ~atoms_.uses(place.coordinates).axes;
+    if ((foreign & dependencies_[expression]) == 0 && std::ranges::equal(place.coordinates, graph_.shape_of(node), is_within))
+      place.guard.clear();
+    want(expression, node, intern(std::move(place)));
+  }
+
   void show_fold(const Expression& fold, const Node& node, ExpressionKind kind) {
-    require(fold.kind == kind && (kind == ExpressionKind::dot || fold.operation == node.operation),
+    require(fold.kind == kind &&
+                (kind >= ExpressionKind::dot || fold.operation == node.operation) &&
+                fold.tier == arithmetic_of(node) && fold.exclusive == has_mark(node, kExclusive),
             value, "it is not that fold");
     require(nest_.axes[fold.axis].extent.value == graph_.shape_of(node.operands[0]).back(),
             coverage, "its axis has not the extent that the node folds");
@@ -224,11 +246,16 @@ class FusionChecker {
     if (kind == ExpressionKind::dot) {
       Place right = place;
       right.coordinates[right.coordinates.size() - 2] = along;
-      want(fold.operands[1], node.operands[1], intern(std::move(right)));
-      place.coordinates.pop_back();
+      want_factor(fold.operands[1], node.operands[1], std::move(right));
+      place.coordinates.back() = along;
+      want_factor(fold.operands[0], node.operands[0], std::move(place));
+      return;
     }
     place.coordinates.push_back(along);
-    want(fold.operands[0], node.operands[0], intern(std::move(place)));
+    const Place* inner = intern(std::move(place));
+    for (int position = 0; position < operand_count(node); ++position) {
+      want(fold.operands.at(position), node.operands.at(position), inner);
+    }
   }
 
   void show_gather(const Expression& expression, const Node& node) {
@@ -323,6 +350,7 @@ class FusionChecker {
   const Graph& graph_;
   const Fusion& fusion_;
   const Nest& nest_;
+  std::vector<AxisSet> dependencies_;
   Atoms atoms_;
   std::vector<Sum> axes_;
   std::map<std::pair<uint32_t, Sum>, Sum> quotients_;

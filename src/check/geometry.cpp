@@ -98,6 +98,9 @@ bool has_fitting_shapes(const Graph& graph, const Node& node, const Shape& shape
         if (operand(position) != shape) return false;
       }
       return true;
+    case NodeKind::decay:
+      if (operand(0) != operand(1)) return false;
+      [[fallthrough]];
     case NodeKind::reduce:
       return operand(0).size() == rank + 1 &&
              std::equal(shape.begin(), shape.end(), operand(0).begin());
@@ -220,7 +223,7 @@ class Magnitudes {
 
 void check_node(const Graph& graph, NodeId id) {
   const Node& node = graph.nodes[id];
-  require(node.kind <= NodeKind::gather, form, "the node's kind is unknown");
+  require(node.kind <= NodeKind::decay, form, "the node's kind is unknown");
   const Shape& shape = checked_shape(graph, id);
   for (int position = 0; position < operand_count(node); ++position) {
     require(node.operands.at(position) < id, form, "an operand is not an earlier node");

@@ -93,8 +93,11 @@ class NestForm {
   [[nodiscard]] AxisSet check_expression(const Expression& expression) const {
     using enum ExpressionKind;
     const ExpressionKind kind = expression.kind;
-    require(kind <= dot && is_dtype(expression.dtype) && expression.operation <= Operation::bitcast,
+    require(kind <= decay && is_dtype(expression.dtype) && expression.operation <= kLastOperation,
             form, "an expression has an unknown kind, dtype or operation");
+    require(expression.tier <= (kind == dot ? Tier::fast : Tier::exact) &&
+                (kind == scan || !expression.exclusive),
+            form, "an expression has a tier or a flag that it does not use");
     require(kind == position || kind == load || expression.formula == Formula{}, form,
             "an expression has a formula that it does not use");
     require(kind == test || kind == bound || kind == load || expression.guard.empty(), form,
@@ -114,7 +117,7 @@ class NestForm {
             "an index that comes from data has no bound");
     require(is_well_typed(expression), form, "an expression has a wrong dtype, slot or value");
 
-    const bool folds = kind == reduce || kind == scan || kind == dot;
+    const bool folds = kind >= reduce;
     require(folds ? expression.axis < nest_.axes.size() : expression.axis == kNone, form,
             "an expression has the wrong axis");
     if (!folds) return used.axes;
@@ -127,7 +130,8 @@ class NestForm {
       case ExpressionKind::bound:
       case ExpressionKind::reduce:
       case ExpressionKind::scan: return 1;
-      case ExpressionKind::dot: return 2;
+      case ExpressionKind::dot:
+      case ExpressionKind::decay: return 2;
       case ExpressionKind::map: return operand_count(expression.operation);
       default: return has_operand_atom ? 1 : 0;
     }
@@ -150,10 +154,13 @@ class NestForm {
         return is_word(dtype) && is_fold(expression.operation) &&
                operand(expression, 0).dtype == dtype;
       case ExpressionKind::dot:
-        return is_word(dtype) && operand(expression, 0).dtype == dtype &&
-               operand(expression, 1).dtype == dtype;
+      case ExpressionKind::decay: break;
     }
-    return false;
+    const DType factor = operand(expression, 0).dtype;
+    if (operand(expression, 1).dtype != factor) return false;
+    if (expression.tier != Tier::exact) return dtype == DType::float32 && is_tensor_operand(factor);
+    return dtype == factor &&
+           (expression.kind == ExpressionKind::dot ? is_word(dtype) : dtype == DType::float32);
   }
 
   [[nodiscard]] bool is_well_typed_map(const Expression& map) const {

@@ -18,9 +18,9 @@ inline bool is_fold(Operation operation) {
          operation == Operation::minimum || operation == Operation::maximum;
 }
 
-/// What joins two partial results of a `reduce`, `scan` or `dot`.
+/// What joins two partial results of a fold.
 inline Operation fold_operation(const Expression& fold) {
-  return fold.kind == ExpressionKind::dot ? Operation::add : fold.operation;
+  return fold.kind >= ExpressionKind::dot ? Operation::add : fold.operation;
 }
 
 inline bool contains(AxisSet axes, AxisId axis) { return (axes & axis_bit(axis)) != 0; }

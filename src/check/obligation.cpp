@@ -8,9 +8,9 @@
 namespace samebits::checker {
 
 std::string_view name_of(Obligation obligation) {
-  static constexpr std::array<std::string_view, 11> kNames = {
+  static constexpr std::array<std::string_view, 12> kNames = {
       "form",  "resources", "bounds", "alignment", "overflow", "coverage",
-      "value", "order",     "race",   "pipeline",  "progress"};
+      "value", "order",     "race",   "pipeline",  "layout",   "progress"};
   return kNames.at(static_cast<size_t>(obligation));
 }
 

@@ -18,6 +18,7 @@ enum class Obligation : uint8_t {
   order,
   race,
   pipeline,
+  layout,
   progress,
 };
 

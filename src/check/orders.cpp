@@ -65,19 +65,19 @@ void check_sum_order(std::span<const Step> steps, int64_t extent) {
           "the index bits are not folded in the order 6, 7, ..., then 5 down to 0");
 }
 
-void check_dot_order(std::span<const Step> steps, int64_t extent) {
+void check_dot_order(std::span<const Step> steps, int64_t extent, Tier tier) {
   const auto take_chain = [&](int64_t stride, int64_t length, bool fused) {
     if (stride >= extent) return;
     require(!steps.empty() && steps[0].stride == stride && steps[0].fused == fused &&
                 steps[0].count == ceiling_of(std::min(length, extent), stride) &&
                 has_order(steps[0], FoldOrder::chain),
             order,
-            fused ? "the products are not added in chains of 256 fmas"
+            fused ? "the products are not added in chains of 256 fmas, or of a segment's steps"
                   : "the chains are not added left to right within segments");
     steps = steps.subspan(1);
   };
-  take_chain(1, kDotChain, true);
-  take_chain(kDotChain, kDotSegment, false);
+  take_chain(1, tier == Tier::exact ? kDotChain : kDotSegment, true);
+  if (tier == Tier::exact) take_chain(kDotChain, kDotSegment, false);
   require(distances_of(steps) == doublings(kDotSegment, extent), order,
           "the segments do not form a tree over neighbours");
 }
@@ -89,7 +89,10 @@ void check_complete(const Expression& fold, std::span<const Step> steps, int64_t
   check_cover(taken, extent);
   if (!is_ordered(fold_operation(fold), fold.dtype)) return;
   if (fold.kind == ExpressionKind::dot) {
-    check_dot_order(taken, extent);
+    check_dot_order(taken, extent, fold.tier);
+  } else if (fold.kind == ExpressionKind::decay) {
+    require(steps.size() <= 1 && (steps.empty() || steps[0].fused), order,
+            "a decay is not one chain");
   } else {
     check_sum_order(taken, extent);
   }

@@ -92,8 +92,10 @@ void Content::write(const Scope& scope, const Instruction& write, const Point& c
   for (const VariableId leader : write.variables) fact.substitute(leader, 0);
   require(is_subset(fact.variables(~AxisSet{0}) & scope.all(VariableKind::unrolled), writers),
           value, "its value depends on a register that is not in the cell");
-  for (size_t index = scope.levels().size(); index-- > depth;) {
+  for (size_t index = scope.levels().size(); index-- > (region_.ring ? 0 : depth);) {
     const Level& level = scope.levels()[index];
+    require(level.leave == nullptr, coverage, "its loop may be left early");
+    if (index < depth) continue;
     if (level.axis != kNone) allow_skipped(scope, level, without(level.limit, leaders), cell, fact);
   }
   if (++writes_ == 2) {

@@ -27,6 +27,10 @@ void Scope::open(ValueId start) {
     level.limit = simplified(limit);
   }
   if (instruction.opcode == Opcode::grid) ++grid_depth_;
+  if (start + 1 < stage_.instructions.size() &&
+      stage_.instructions[start + 1].opcode == Opcode::leave) {
+    level.leave = &stage_.instructions[start + 1];
+  }
   levels_.push_back(std::move(level));
 }
 

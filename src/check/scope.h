@@ -13,6 +13,7 @@ struct Level {
   VariableId variable = kNone;
   AxisId axis = kNone;
   Affine limit;
+  const Instruction* leave = nullptr;
 };
 
 /// What is known at one place in a well-formed stage: the open grids and loops, and their limits.

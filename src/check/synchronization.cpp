@@ -25,7 +25,7 @@ uint64_t regions_in(const Kernel& kernel, Space space) {
   uint64_t regions = 0;
   for (size_t slot = 0; slot < kernel.regions.size(); ++slot) {
     const Region& region = kernel.regions[slot];
-    if (region.space == space && !region.ring) regions |= uint64_t{1} << slot;
+    if (region.space == space && !region.ring && region.depth == 0) regions |= uint64_t{1} << slot;
   }
   return regions;
 }

@@ -1,5 +1,6 @@
 #include "emit/observed.h"
 
+#include <algorithm>
 #include <set>
 
 namespace samebits {
@@ -20,16 +21,42 @@ bool is_arithmetic(const Instruction& instruction) {
   }
 }
 
-bool observes_operands(const Instruction& instruction, bool is_observed, const RegionSet& regions) {
+/// Whether all that a bitcast makes of a NaN ends in arithmetic that the NaN itself reaches too, as
+/// where `exp` scales its polynomial. That gives a NaN whatever the bits were.
+bool is_absorbed(const Stage& stage, ValueId bitcast) {
+  enum class Kind : uint8_t { unaffected, from_bits, nan };
+  const ValueId source = stage.instructions[bitcast].operands[0];
+  std::vector<Kind> kinds(stage.instructions.size());
+  kinds[source] = Kind::nan;
+  for (ValueId id = source + 1; id < kinds.size(); ++id) {
+    const Instruction& user = stage.instructions[id];
+    const auto uses = [&](Kind kind) {
+      return std::ranges::any_of(user.operands, [&](ValueId operand) { return operand != kNone && kinds[operand] == kind; });
+    };
+    if (user.opcode == Opcode::map && is_arithmetic(user) && uses(Kind::nan)) {
+      kinds[id] = Kind::nan;
+    } else if (id == bitcast || uses(Kind::from_bits)) {
+      if (user.opcode != Opcode::map) return false;
+      kinds[id] = Kind::from_bits;
+    }
+  }
+  return true;
+}
+
+bool observes_operands(const Stage& stage, ValueId id, bool is_observed, const RegionSet& regions) {
+  const Instruction& instruction = stage.instructions[id];
   switch (instruction.opcode) {
     case Opcode::store: return true;
     case Opcode::write: return regions.contains(instruction.slot);
     case Opcode::pad:
     case Opcode::pick:
+    case Opcode::exchange:
     case Opcode::choose: return is_observed;
     case Opcode::map:
-      return instruction.operation == Operation::bitcast ||
-             (is_observed && is_float(instruction.dtype) && !is_arithmetic(instruction));
+      if (instruction.operation == Operation::bitcast) {
+        return is_float(stage.instructions[instruction.operands[0]].dtype) && !is_absorbed(stage, id);
+      }
+      return is_observed && is_float(instruction.dtype) && !is_arithmetic(instruction);
     default: return false;
   }
 }
@@ -44,7 +71,7 @@ std::vector<bool> observed_values(const Stage& stage, RegionSet& regions) {
     for (size_t id = observed.size(); id-- > 0;) {
       const Instruction& instruction = stage.instructions[id];
       if (instruction.opcode == Opcode::read && observed[id]) regions.insert(instruction.slot);
-      if (!observes_operands(instruction, observed[id], regions)) continue;
+      if (!observes_operands(stage, id, observed[id], regions)) continue;
       for (const ValueId operand : instruction.operands) {
         if (operand != kNone) observed[operand] = true;
       }

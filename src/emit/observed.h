@@ -11,7 +11,8 @@ namespace samebits {
 ///
 /// Hardware gives NaNs of any sign and payload. That matters only if the bits of an arithmetic
 /// result (of a map, a fold, a prefix or a `finish`) reach a `store` or a `bitcast`, directly or
-/// through moves. A value that only feeds arithmetic and comparisons stays as it is.
+/// through moves. A value that only feeds arithmetic and comparisons stays as it is, and so
+/// does one whose bits can change nothing but a NaN.
 std::vector<bool> needs_canonical_nan(const Kernel& kernel, const Stage& stage);
 
 /// The same without the other stages: whatever goes to a region that this stage does not read is

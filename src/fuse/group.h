@@ -10,6 +10,7 @@ namespace samebits::fusion {
 struct GroupAxis {
   int64_t extent = 1;
   AxisRole role = AxisRole::parallel;
+  int64_t granule = 1;  ///< It may be split only at a multiple of this.
 };
 
 struct GroupOutput {

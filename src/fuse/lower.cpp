@@ -167,20 +167,27 @@ class Lowering {
       case NodeKind::reduce: expression.kind = ExpressionKind::reduce; break;
       case NodeKind::scan: expression.kind = ExpressionKind::scan; break;
       case NodeKind::dot: expression.kind = ExpressionKind::dot; break;
+      case NodeKind::decay: expression.kind = ExpressionKind::decay; break;
     }
+    expression.tier = arithmetic_of(node);
+    expression.exclusive = has_mark(node, kExclusive);
     expression.operation = node.operation;
     expression.axis = axis;
     for (int i = 0; i < operand_count(node); ++i) {
-      const PlaceId inner = is_fold(node) ? places_.folded_operand(node, i, place, axis) : place;
+      const PlaceId inner =
+          is_fold(node) ? places_.folded_operand(graph_, node, i, place, axis) : place;
       expression.operands[i] = lower(node.operands[i], inner);
     }
     return add(std::move(expression));
   }
 
+  ExpressionId add_test(const std::vector<Index>& conditions) {
+    return add_indexed({.kind = ExpressionKind::test, .dtype = DType::bool_}, nullptr, conditions);
+  }
+
   ExpressionId zero_unless(const std::vector<Index>& conditions, ExpressionId value) {
     const DType dtype = nest().expressions[value].dtype;
-    const ExpressionId test =
-        add_indexed({.kind = ExpressionKind::test, .dtype = DType::bool_}, nullptr, conditions);
+    const ExpressionId test = add_test(conditions);
     return add({.kind = ExpressionKind::map,
                 .dtype = dtype,
                 .operation = Operation::select,
@@ -190,8 +197,13 @@ class Lowering {
   ExpressionId view(const Node& node, PlaceId place) {
     const ThroughView through = places_.through(graph_.views[node.payload], place);
     if (through.never) return add_constant(node.dtype, 0);
+    if (!through.conditions.empty() && is_true(graph_.nodes[node.operands[0]])) {
+      return add_test(through.conditions);
+    }
     const ExpressionId source = lower(node.operands[0], through.source);
-    return through.conditions.empty() ? source : zero_unless(through.conditions, source);
+    // A load has the conditions in its guard.
+    const bool is_load = nest().expressions[source].kind == ExpressionKind::load;
+    return through.conditions.empty() || is_load ? source : zero_unless(through.conditions, source);
   }
 
   ExpressionId gather(const Node& node, PlaceId place) {

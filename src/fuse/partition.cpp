@@ -22,6 +22,10 @@ constexpr int kMaxQuotients = 48;
 constexpr int kMaxInnerAxes = 4;
 constexpr int64_t kShortFold = 8;
 constexpr int64_t kMaxInnerFold = 256;
+constexpr int64_t kMaxNestedDot = 512;
+constexpr int64_t kTileRows = 128;
+/// Tensor cores outrun any arithmetic on a factor that they use this often.
+constexpr int64_t kHighReuse = 128;
 /// Below this many elements, a launch costs more than repeated arithmetic.
 constexpr int64_t kSmallWork = int64_t{1} << 16;
 
@@ -31,6 +35,7 @@ struct Cone {
   int reads = 0;
   int64_t largest_read = 0;
   bool has_fold = false;
+  bool has_nested_fold = false;  ///< Since the last node that is marked as stored.
 
   /// Whether computing the node again beats storing it and reading it back.
   [[nodiscard]] bool is_cheap() const {
@@ -60,7 +65,10 @@ std::vector<NodeState> analyse(const Graph& graph) {
       cone.reads = std::min(cone.reads + operand.reads, kSaturated);
       cone.largest_read = std::max(cone.largest_read, operand.largest_read);
       cone.has_fold |= operand.has_fold;
+      cone.has_nested_fold |= operand.has_nested_fold;
     }
+    cone.has_nested_fold =
+        (cone.has_nested_fold || has_mark(node, kNested)) && !has_mark(node, kStored);
     if (is_fold(node)) cone.largest_read = element_count(graph.shape_of(id));
   }
   for (const NodeId output : graph.outputs) {
@@ -79,6 +87,7 @@ std::vector<NodeState> analyse(const Graph& graph) {
 struct Context {
   AxisSet axes = 0;  ///< Those that the kernel runs over there.
   bool under_dot = false;
+  bool under_tensor_dot = false;
   bool under_gather = false;
 };
 
@@ -110,7 +119,7 @@ class Grower {
     root_offset_ = algebra::flatten(places_[place].coordinates, graph.shape_of(root));
   }
 
-  /// Returns 0, or else undoes its work and returns axes that a reduction needs as a single one.
+  /// Returns 0, or else undoes its work and returns axes that a fold needs as a single one.
   AxisSet grow() {
     while (!frontier_.empty() && wanted_as_one_ == 0) {
       const auto next = frontier_.extract(frontier_.begin());
@@ -170,6 +179,7 @@ class Grower {
     if (std::ranges::count(demand.places, place) == 0) demand.places.push_back(place);
     demand.context.axes |= context.axes;
     demand.context.under_dot |= context.under_dot;
+    demand.context.under_tensor_dot |= context.under_tensor_dot;
     demand.context.under_gather |= context.under_gather;
   }
 
@@ -178,7 +188,7 @@ class Grower {
     const NodeState& state = states_[id];
     const bool is_leaf = operand_count(node) == 0;
     const bool is_output = id == root_ || (state.stored && !is_leaf);
-    const bool joins = node.kind != NodeKind::input &&
+    const bool joins = node.kind != NodeKind::input && (id == root_ || !has_mark(node, kStored)) &&
                        (id == root_ || !is_output || can_write(id, demand)) &&
                        (is_leaf || take(id, demand));
     if (!joins) {
@@ -206,7 +216,8 @@ class Grower {
     const AxisSet row = row_ == kNone ? 0 : axis_bit(row_);
     const AxisSet axes = axes_of(place.coordinates);
     if ((axes & ~row) != (root_axes_ & ~row)) return false;
-    if (row_kind_ == NodeKind::scan && axes != root_axes_) return false;
+    const bool row_is_open = row_kind_ != NodeKind::scan && row_kind_ != NodeKind::decay;
+    if (!row_is_open && axes != root_axes_) return false;
     const Shape& shape = graph_.shape_of(id);
     const Index offset = algebra::flatten(place.coordinates, shape);
     const int64_t count = element_count(shape);
@@ -262,8 +273,14 @@ class Grower {
     const int64_t work = places_.volume(demand.context.axes);
     const bool broadcast = element_count(graph_.shape_of(id)) < work;
     if (demand.context.under_dot && broadcast) {
+      if (demand.context.under_tensor_dot &&
+          work / element_count(graph_.shape_of(id)) >= kHighReuse) {
+        return false;
+      }
       return widens || (cone.is_cheap() && cone.operations <= 2 && cone.reads <= 1);
     }
+    // What a decay nests is too large to store, even if another kernel needs it too.
+    if (nests_ && (cone.has_nested_fold || (cone.has_fold && !broadcast))) return true;
     if (elsewhere) return widens || cone.is_cheap();
     // What follows a fold may well be broadcast along the row, where it is computed once.
     return !broadcast || cone.has_fold || cone.operations <= 24 || work < kSmallWork;
@@ -271,22 +288,12 @@ class Grower {
 
   bool take_fold(NodeId id, const Demand& demand) {
     const Node& node = graph_.nodes[id];
-    if (states_[id].open_uses != 0 || demand.places.size() != 1) return false;
-    if (demand.context.under_dot || demand.context.under_gather) return false;
-    const PlaceId place = demand.places[0];
-    const std::vector<Index>& coordinates = places_[place].coordinates;
-    const AxisSet used = axes_of(coordinates);
-    const bool repeats = element_count(graph_.shape_of(id)) < places_.volume(used);
-    if (!places_[place].guard.empty() || repeats) return false;
-
-    const AxisSet broadcast = demand.context.axes & ~used;
-    AxisId axis = kNone;
-    if (node.kind == NodeKind::reduce) {
-      axis = reduce_axis(id, used, broadcast);
-    } else if (row_ == kNone && broadcast == 0) {
-      axis =
-          node.kind == NodeKind::scan ? scan_axis(node, coordinates) : dot_axis(node, coordinates);
+    if (demand.places.size() != 1 || demand.context.under_dot || demand.context.under_gather) {
+      return false;
     }
+    const PlaceId place = demand.places[0];
+    const bool in_decay = node.kind == NodeKind::decay || has_mark(graph_.nodes[root_], kStored);
+    const AxisId axis = in_decay ? decay_axis(node, demand) : own_axis(id, demand);
     if (axis == kNone) return false;
     if (row_ == kNone) {
       row_ = axis;
@@ -294,12 +301,59 @@ class Grower {
       group_.axes[axis].role = AxisRole::row;
     }
     group_.members[id] = axis;
-    const Context inside{.axes = demand.context.axes | axes_of(places_.along(axis)),
-                         .under_dot = node.kind == NodeKind::dot};
     for (int i = 0; i < operand_count(node); ++i) {
-      this->demand(node.operands[i], places_.folded_operand(node, i, place, axis), inside);
+      const PlaceId inner = places_.folded_operand(graph_, node, i, place, axis);
+      // A decay's kernel computes each of its parts once, however it is broadcast.
+      const bool is_factor = node.kind == NodeKind::dot && (i == 1 || !has_mark(node, kNested));
+      const AxisSet around =
+          in_decay && !is_factor ? axes_of(places_[inner].coordinates) : demand.context.axes;
+      this->demand(node.operands[i], inner,
+                   {.axes = around | axes_of(places_.along(axis)),
+                    .under_dot = is_factor,
+                    .under_tensor_dot = is_factor && arithmetic_of(node) != Tier::exact});
     }
     return true;
+  }
+
+  /// For a fold in a kernel whose row belongs to decays. The folds that they nest run along the row
+  /// or along one inner axis, and may take their elements from one dot along another.
+  AxisId decay_axis(const Node& node, const Demand& demand) {
+    const int64_t extent = folded_extent(graph_, node);
+    const Place& place = places_[demand.places[0]];
+    if (quotient_count(place.coordinates) != 0) return kNone;
+    if (node.kind == NodeKind::decay) {
+      const Node& root = graph_.nodes[root_];
+      if (!place.guard.empty() || (&node != &root && !has_mark(root, kStored))) return kNone;
+      nests_ = has_mark(node, kNested);
+      if (row_ == kNone) return add_axis(extent, AxisRole::row);
+      return group_.axes[row_].extent == extent ? row_ : kNone;
+    }
+    if (!nests_) return kNone;
+    if (has_mark(node, kNested)) {
+      if (node.kind == NodeKind::scan) return row_;
+      if (block_ == kNone) block_ = add_axis(extent, AxisRole::inner);
+      return block_;
+    }
+    const AxisSet used = axes_of(place.coordinates);
+    if (node.kind != NodeKind::dot || extent > kMaxNestedDot || inner_axes_ > 0 ||
+        block_ == kNone || (used & axis_bit(block_)) == 0 || (demand.context.axes & ~used) != 0) {
+      return kNone;
+    }
+    ++inner_axes_;
+    return add_axis(extent, AxisRole::inner);
+  }
+
+  AxisId own_axis(NodeId id, const Demand& demand) {
+    const Node& node = graph_.nodes[id];
+    const Place& place = places_[demand.places[0]];
+    const AxisSet used = axes_of(place.coordinates);
+    const bool repeats = element_count(graph_.shape_of(id)) < places_.volume(used);
+    if (states_[id].open_uses != 0 || !place.guard.empty() || repeats) return kNone;
+    const AxisSet broadcast = demand.context.axes & ~used;
+    if (node.kind == NodeKind::reduce) return reduce_axis(id, used, broadcast);
+    if (row_ != kNone || broadcast != 0) return kNone;
+    return node.kind == NodeKind::scan ? scan_axis(node, place.coordinates)
+                                       : dot_axis(node, place.coordinates);
   }
 
   /// A reduction may be broadcast along the axis that it folds, and along no other.
@@ -346,9 +400,13 @@ class Grower {
   AxisId dot_axis(const Node& node, const std::vector<Index>& coordinates) {
     if (visits_ > kMaxEpilogue || quotient_count(coordinates) != 0) return kNone;
     const size_t rank = coordinates.size();
-    if (coordinates[rank - 1].terms.size() > 1 || coordinates[rank - 2].terms.size() > 1) {
+    if (coordinates[rank - 1].terms.size() > 1) return kNone;
+    if (const Index& rows = coordinates[rank - 2]; rows.terms.size() > 1) {
+      if (may_join_) wanted_as_one_ = axes_of(rows);
       return kNone;
     }
+    // Whole tiles are worth more than the divisions that a convolution's rows then need.
+    for (const IndexTerm& term : coordinates[rank - 2].terms) group_.axes[term.variable].granule = kTileRows;
     return add_axis(folded_extent(graph_, node), AxisRole::row);
   }
 
@@ -363,6 +421,8 @@ class Grower {
   Index root_offset_;
   AxisId row_ = kNone;
   NodeKind row_kind_ = NodeKind::map;
+  bool nests_ = false;
+  AxisId block_ = kNone;  ///< The inner axis of the folds that a decay nests.
   int inner_axes_ = 0;
   size_t visits_ = 0;
   size_t loads_ = 0;

@@ -76,10 +76,22 @@ ThroughView Places::through(const View& view, PlaceId place) {
   return result;
 }
 
-PlaceId Places::folded_operand(const Node& fold, int operand, PlaceId place, AxisId axis) {
+PlaceId Places::folded_operand(const Graph& graph, const Node& fold, int operand, PlaceId place,
+                               AxisId axis) {
   Place inner = (*this)[place];
-  if (fold.kind == NodeKind::reduce) inner.coordinates.emplace_back();
-  inner.coordinates[inner.coordinates.size() - 1 - operand] = along(axis);
+  const Shape& shape = graph.shape_of(fold.operands[operand]);
+  inner.coordinates.resize(shape.size());
+  if (fold.kind != NodeKind::dot) {
+    inner.coordinates.back() = along(axis);
+    return intern(std::move(inner));
+  }
+  inner.coordinates[shape.size() - 1 - operand] = along(axis);
+  // A guard that protects only the other factor would make this one depend on that one's axes.
+  const auto is_within = [&](const Index& coordinate, int64_t extent) {
+    const algebra::Interval range = algebra::interval(coordinate, extents_);
+    return range.least >= 0 && range.most < extent;
+  };
+  if (std::ranges::equal(inner.coordinates, shape, is_within)) inner.guard.clear();
   return intern(std::move(inner));
 }
 

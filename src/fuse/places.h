@@ -45,8 +45,9 @@ class Places {
   [[nodiscard]] const Place& operator[](PlaceId id) const { return *places_[id]; }
 
   ThroughView through(const View& view, PlaceId place);
-  /// The place at which a reduce, scan or dot that runs along `axis` needs its operand.
-  PlaceId folded_operand(const Node& fold, int operand, PlaceId place, AxisId axis);
+  /// The place at which a fold that runs along `axis` needs its operand.
+  PlaceId folded_operand(const Graph& graph, const Node& fold, int operand, PlaceId place,
+                         AxisId axis);
   PlaceId gather_source(const Node& gather, PlaceId place, Index gathered);
 
  private:
@@ -64,13 +65,13 @@ AxisSet axes_of(const Index& index);
 AxisSet axes_of(const std::vector<Index>& indices);
 int quotient_count(const std::vector<Index>& indices);
 
-/// The length of the axis that a reduce, scan or dot runs along.
+/// The length of the axis that a fold runs along.
 inline int64_t folded_extent(const Graph& graph, const Node& fold) {
   return graph.shape_of(fold.operands[0]).back();
 }
 
 inline bool is_fold(const Node& node) {
-  return node.kind == NodeKind::reduce || node.kind == NodeKind::scan || node.kind == NodeKind::dot;
+  return node.kind > NodeKind::map && node.kind != NodeKind::gather;
 }
 
 }  // namespace samebits::fusion

@@ -27,15 +27,36 @@ enum class NodeKind : uint8_t {
   /// orders.h. A float sum ends by adding +0. Float results are arithmetic, even of one element.
   reduce,
   /// Inclusive prefixes along the last axis, in Brent-Kung order, for the same operations. Float
-  /// results are arithmetic, the first too.
+  /// results are arithmetic, the first too. With kExclusive, each leaves out its own element.
   scan,
   /// (..., m, k) by (..., k, n) with equal leading axes, on words, in the order of orders.h, ending
-  /// by adding +0.
+  /// by adding +0. With kTensorOrder or kAnyOrder, float32 or half operands give float32.
   dot,
   /// (source, indices). The int64 indices have the node's shape, as has the source but for axis
   /// `payload`, where the index is the coordinate. An index outside the axis is a fault.
   gather,
+  /// (terms, factors), both float32, folded along the last axis by Horner's rule: from +0, each
+  /// step is fma(total, factor, term). It ends by adding +0.
+  decay,
 };
+
+/// The bits of the `payload` of a map or a fold.
+using Marks = uint64_t;
+
+// These change a node's meaning.
+inline constexpr Marks kTensorOrder = 1;  ///< A dot in the tensor cores' arithmetic, as modelled.
+inline constexpr Marks kAnyOrder = 2;     ///< A dot on the device's own tensor cores.
+inline constexpr Marks kExclusive = 4;
+
+// These only guide fusion.
+inline constexpr Marks kStored = 8;   ///< A map that ends its kernel.
+inline constexpr Marks kNested = 16;  ///< A decay that takes the so marked folds into its kernel.
+
+// These tell what the `fast` tier may rewrite, and by which rules it has.
+inline constexpr Marks kSoftmax = 1 << 5;  ///< The result of a softmax over the last axis.
+inline constexpr Marks kShifted = 1 << 6;  ///< That softmax's input less its maximum.
+inline constexpr Marks kContracted = 1 << 7;
+inline constexpr Marks kAttention = 1 << 8;
 
 /// Element c of a view is its source's element at `coordinates(c)` where every condition is at
 /// least zero, and has all bits zero elsewhere. Variable i is the view's own axis i. Where the
@@ -76,10 +97,29 @@ inline int operand_count(const Node& node) {
     case NodeKind::reduce:
     case NodeKind::scan: return 1;
     case NodeKind::dot:
-    case NodeKind::gather: return 2;
+    case NodeKind::gather:
+    case NodeKind::decay: return 2;
     case NodeKind::map: break;
   }
   return operand_count(node.operation);
+}
+
+constexpr bool takes_marks(NodeKind kind) {
+  return kind >= NodeKind::map && kind != NodeKind::gather;
+}
+
+inline bool has_mark(const Node& node, Marks marks) {
+  return takes_marks(node.kind) && (node.payload & marks) != 0;
+}
+
+inline bool is_true(const Node& node) {
+  return node.kind == NodeKind::constant && node.dtype == DType::bool_ && node.payload == 1;
+}
+
+/// The arithmetic of a dot, which is exact in any tier for integers and float64.
+inline Tier arithmetic_of(const Node& node) {
+  if (node.kind != NodeKind::dot || !has_mark(node, kTensorOrder | kAnyOrder)) return Tier::exact;
+  return has_mark(node, kTensorOrder) ? Tier::tensor : Tier::fast;
 }
 
 inline int64_t element_count(const Shape& shape) {

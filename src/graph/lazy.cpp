@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/locks.h"
 #include "graph/store.h"
 #include "graph/structure.h"
 
@@ -103,7 +104,7 @@ Array map(Operation operation, DType dtype, const Array& a, const Array& b, cons
   return a.size() == 0 ? constant(0, dtype, a.shape(), a.device()) : add_node(request);
 }
 
-Array reduce(Operation operation, const Array& x) {
+Array reduce(Operation operation, const Array& x, Marks marks) {
   check_fold(operation, x);
   const Shape shape(x.shape().begin(), x.shape().end() - 1);
   if (x.size() == 0) {
@@ -115,22 +116,27 @@ Array reduce(Operation operation, const Array& x) {
                    .device = x.device(),
                    .shape = &shape,
                    .operation = operation,
-                   .operands = {id_of(x)}});
+                   .operands = {id_of(x)},
+                   .payload = marks});
 }
 
-Array scan(Operation operation, const Array& x) {
+Array scan(Operation operation, const Array& x, Marks marks) {
   check_fold(operation, x);
   if (x.size() == 0) return x;
   return add_node({.kind = NodeKind::scan,
                    .dtype = x.dtype(),
                    .device = x.device(),
                    .operation = operation,
-                   .operands = {id_of(x)}});
+                   .operands = {id_of(x)},
+                   .payload = marks});
 }
 
-Array dot(const Array& a, const Array& b) {
+Array dot(const Array& a, const Array& b, Marks marks) {
   check_same_device(a, b);
-  expect(a.dtype() == b.dtype() && is_word(a.dtype()), "a dot takes words of one dtype");
+  const bool is_tensor = (marks & (kTensorOrder | kAnyOrder)) != 0;
+  expect(a.dtype() == b.dtype() && (is_tensor ? is_tensor_operand(a.dtype()) : is_word(a.dtype())),
+         "a dot takes one dtype that its arithmetic has");
+  const DType dtype = is_tensor ? DType::float32 : a.dtype();
   const Shape& left = a.shape();
   const Shape& right = b.shape();
   expect(left.size() >= 2 && left.size() == right.size() &&
@@ -139,12 +145,13 @@ Array dot(const Array& a, const Array& b) {
          "a dot takes (..., m, k) by (..., k, n)");
   Shape shape = left;
   shape.back() = right.back();
-  if (left.back() == 0) return constant(0, a.dtype(), shape, a.device());
+  if (left.back() == 0) return constant(0, dtype, shape, a.device());
   return add_shaped({.kind = NodeKind::dot,
-                     .dtype = a.dtype(),
+                     .dtype = dtype,
                      .device = a.device(),
                      .shape = &shape,
-                     .operands = {id_of(a), id_of(b)}});
+                     .operands = {id_of(a), id_of(b)},
+                     .payload = marks});
 }
 
 Array gather(const Array& source, const Array& indices, int axis) {
@@ -162,6 +169,43 @@ Array gather(const Array& source, const Array& indices, int axis) {
                      .shape = &shape,
                      .operands = {id_of(source), id_of(indices)},
                      .payload = static_cast<uint64_t>(axis)});
+}
+
+Array decay(const Array& terms, const Array& factors, Marks marks) {
+  check_same_device(terms, factors);
+  expect(terms.dtype() == DType::float32 && factors.dtype() == DType::float32 &&
+             terms.shape() == factors.shape() && terms.ndim() > 0 && terms.size() > 0,
+         "a decay takes float32 terms and factors of one shape");
+  const Shape shape(terms.shape().begin(), terms.shape().end() - 1);
+  return add_node({.kind = NodeKind::decay,
+                   .device = terms.device(),
+                   .shape = &shape,
+                   .operands = {id_of(terms), id_of(factors)},
+                   .payload = marks});
+}
+
+Origin origin_of(const Array& x) {
+  const LazyNode& node = node_at(id_of(x));
+  Origin origin;
+  const auto lock = lock_table(Table::nodes);
+  origin.node = {node.kind, node.dtype, node.tier, node.operation};
+  if (node.kind != NodeKind::view) origin.node.payload = node.payload;
+  for (size_t i = 0; i < node.operands.size() && node.operands[i] != 0; ++i) {
+    origin.operands[i] = handle_to(node.operands[i]);
+  }
+  return origin;
+}
+
+Array marked(const Array& x, Marks marks) {
+  const auto [node, operands] = origin_of(x);
+  if (node.kind != NodeKind::map) return x;
+  NodeRequest request = {.kind = node.kind,
+                         .dtype = node.dtype,
+                         .device = x.device(),
+                         .operation = node.operation,
+                         .payload = node.payload | marks};
+  std::ranges::transform(operands, request.operands.begin(), ArrayAccess::id);
+  return add_node(request);
 }
 
 }  // namespace samebits::lazy

@@ -21,9 +21,32 @@ Array view(const Array& source, const Shape& shape, const View& view);
 Array reshape(const Array& source, const Shape& shape);
 Array map(Operation operation, DType dtype, const Array& a, const Array& b = {},
           const Array& c = {});
-Array reduce(Operation operation, const Array& x);
-Array scan(Operation operation, const Array& x);
-Array dot(const Array& a, const Array& b);
+Array reduce(Operation operation, const Array& x, Marks marks = 0);
+Array scan(Operation operation, const Array& x, Marks marks = 0);
+Array dot(const Array& a, const Array& b, Marks marks = 0);
 Array gather(const Array& source, const Array& indices, int axis);
+Array decay(const Array& terms, const Array& factors, Marks marks = 0);
+
+/// How an array is to be computed. One that has been is an `input`.
+struct Origin {
+  Node node;  ///< Without its shape, its operands or a view's payload.
+  std::array<Array, 3> operands;
+};
+Origin origin_of(const Array& x);
+
+/// The same pending map with further marks. Anything else stays as it is.
+Array marked(const Array& x, Marks marks);
+
+/// The tier of the nodes that this thread builds.
+Tier current_tier();
+
+/// While one lives, this thread's long chains are not cut, which would store an intermediate.
+class Uncut {
+ public:
+  Uncut();
+  ~Uncut();
+  Uncut(const Uncut&) = delete;
+  Uncut& operator=(const Uncut&) = delete;
+};
 
 }  // namespace samebits::lazy

@@ -13,7 +13,11 @@ inline constexpr int64_t kSumLanes = 64;
 /// A Dot is made of chains of this many ascending fmas, each from +0.
 inline constexpr int64_t kDotChain = 256;
 
-/// Chain totals add left to right within segments of this length; segments form a tree.
+/// Chain totals add left to right within segments of this length; segments form a tree. On
+/// tensor cores, one chain runs through the whole segment.
 inline constexpr int64_t kDotSegment = 8192;
+
+/// Attention takes its keys in blocks of this many, by absolute position.
+inline constexpr int64_t kKeyBlock = 128;
 
 }  // namespace samebits

@@ -39,6 +39,7 @@ constinit int64_t live_nodes = 0;
 constinit std::atomic<void (*)(const Array&)> evaluator = nullptr;
 constinit thread_local Tier thread_tier = Tier::exact;
 constinit thread_local int open_traces = 0;
+constinit thread_local int uncut_scopes = 0;
 
 auto& interned() {
   static auto* const table = new std::unordered_set<Interned, ByWords, ByWords>;
@@ -111,7 +112,9 @@ void retain(uint32_t id) {
 bool ends_long_chain(const LazyNode& node) {
   constexpr int64_t kSmall = int64_t{1} << 22;
   constexpr int kViewPatience = 64;
-  if (node.depth < kMaxDepth || node.is_traced || node.is_in_trace) return false;
+  if (node.depth < kMaxDepth || node.is_traced || node.is_in_trace || uncut_scopes > 0) {
+    return false;
+  }
   if (node.kind == NodeKind::view) return node.depth >= (2 * kMaxDepth) + kViewPatience;
   return node.kind != NodeKind::map || element_count(node.shape->words) <= kSmall ||
          node.depth >= 2 * kMaxDepth;
@@ -248,6 +251,9 @@ Tier current_tier() { return thread_tier; }
 
 TraceScope::TraceScope() { ++open_traces; }
 TraceScope::~TraceScope() { --open_traces; }
+Uncut::Uncut() { ++uncut_scopes; }
+Uncut::~Uncut() { --uncut_scopes; }
+
 bool is_tracing() { return open_traces > 0; }
 
 Census census() {
@@ -287,12 +293,8 @@ Device Array::device() const {
 int64_t Array::size() const { return element_count(shape()); }
 
 Math::Math(Tier tier) : previous_(lazy::thread_tier) {
-  if (tier != Tier::exact) {
-    throw Error(ErrorKind::value,
-                fmt::format("math: this version has no \"{}\" tier, and one tier never stands in "
-                            "for another.",
-                            tier == Tier::tensor ? "tensor" : "fast"),
-                "use the \"exact\" tier.");
+  if (tier > Tier::fast) {
+    throw Error(ErrorKind::value, "math: there is no such tier.", "use exact, tensor or fast.");
   }
   lazy::thread_tier = tier;
 }

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/lazy.h"
 
 /// The nodes behind Arrays. A node is *pending* until an evaluation gives it a Storage; it then
 /// becomes an `input` and lets go of its operands.
@@ -56,9 +56,6 @@ Buffer buffer_of(const Array& array);
 /// Names the function that cuts long chains by evaluating their last node.
 void set_evaluator(void (*evaluate)(const Array&));
 
-/// The tier of the nodes that this thread builds.
-Tier current_tier();
-
 /// While one lives, this thread's nodes belong to a trace, and chains are not cut.
 class TraceScope {
  public:
@@ -95,7 +92,7 @@ struct alignas(64) LazyNode {
   bool was_computed = false;  ///< An evaluation has computed it without storing it.
   const Interned* shape = nullptr;
   union {
-    uint64_t payload = 0;  ///< Bits, or a gather's axis.
+    uint64_t payload = 0;  ///< Bits, marks, or a gather's axis.
     const Interned* view;  ///< Of a view that is not a reshape.
   };
   Buffer buffer;

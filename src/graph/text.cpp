@@ -10,9 +10,9 @@
 namespace samebits {
 namespace {
 
-constexpr std::array<std::string_view, 10> kKinds = {
-    "input", "constant", "scalar", "iota", "view", "map", "reduce", "scan", "dot", "gather"};
-constexpr std::array<std::string_view, 3> kTiers = {"exact", "tensor", "fast"};
+constexpr std::array<std::string_view, 11> kKinds = {"input", "constant", "scalar", "iota",
+                                                     "view",  "map",      "reduce", "scan",
+                                                     "dot",   "gather",   "decay"};
 
 /// Bounds the parser's recursion, far above what composing views gives.
 constexpr int kMaxQuotientDepth = 256;
@@ -44,6 +44,7 @@ std::string node_text(const Graph& graph, const Node& node) {
   text += list_text("()", graph.shapes[node.shape], [](int64_t n) { return std::to_string(n); });
   for (int i = 0; i < operand_count(node); ++i) text += fmt::format(" %{}", node.operands[i]);
   if (has_number(node.kind)) text += fmt::format(" {}", node.payload);
+  if (has_mark(node, ~Marks{0})) text += fmt::format(" marks {}", node.payload);
   if (node.kind == NodeKind::constant) text += ' ' + bits_text(node.payload, node.dtype);
   if (node.kind == NodeKind::view) {
     const View& view = graph.views[node.payload];
@@ -94,6 +95,7 @@ class GraphParser {
     node.shape = shape();
     for (int i = 0; i < operand_count(node); ++i) node.operands[i] = earlier_node();
     if (has_number(node.kind)) node.payload = lexer_.natural(UINT32_MAX);
+    if (takes_marks(node.kind) && lexer_.accept("marks")) node.payload = lexer_.natural(UINT32_MAX);
     if (node.kind == NodeKind::constant) node.payload = lexer_.integer();
     if (node.kind == NodeKind::view) node.payload = view(graph_.shapes[node.shape].size());
     node.tier = static_cast<Tier>(lexer_.accept_one_of(kTiers).value_or(0));

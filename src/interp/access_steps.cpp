@@ -151,11 +151,13 @@ Step store(Machine& machine, ValueId id) {
 void write_cells(const Machine& machine, const Instruction& instruction, const Site& site,
                  const Flags& flags, const std::byte* elements) {
   const size_t size = size_of(instruction.dtype);
+  const Region& region = machine.launch.kernel.regions[instruction.slot];
   for (int64_t i = 0; i < std::ssize(flags); ++i) {
     if (flags[i] == 0) continue;
     machine.launch.regions.write(instruction.slot, site.cells[i], site.thread(i),
                                  read_element(elements, size, i),
-                                 instruction.opcode == Opcode::copy);
+                                 instruction.opcode == Opcode::copy && region.depth == 0);
+    if (region.depth > 0) machine.launch.queues.fill(instruction, site.thread(i));
   }
 }
 
@@ -190,8 +192,9 @@ Step read(Machine& machine, ValueId id) {
                              machine.divergent(id) | machine.variables_of(VariableKind::cluster));
   const bool others = machine.launch.profile.target != Target::cpu &&
                       (block_threads(machine) & ~result.layout).any();
-  return [&regions = machine.launch.regions, &result, &read, others,
-          site = Site(machine, id, result.layout, nullptr, {})]() mutable {
+  return [&regions = machine.launch.regions, &queues = machine.launch.queues, &result, &read,
+          others, site = Site(machine, id, result.layout, nullptr, {})]() mutable {
+    queues.read(read.slot);
     site.evaluate();
     const size_t size = size_of(read.dtype);
     for (int64_t i = 0; i < std::ssize(site.masked); ++i) {
@@ -252,6 +255,25 @@ Step barrier(Machine& machine, ValueId id) {
   };
 }
 
+/// In lockstep, passing a slot between the roles orders as a barrier does.
+Step token(Machine& machine, ValueId id) {
+  return [&launch = machine.launch, &instruction = machine.instruction(id),
+          site = warps_at(machine, id)]() mutable {
+    site.evaluate();
+    if (std::ranges::count(site.running, 0) != 0) {
+      throw Finding("divergence", "only some warps pass a slot on");
+    }
+    launch.queues.pass(instruction);
+    launch.regions.cluster_barrier();
+  };
+}
+
+/// Its value is whether the loop goes on.
+Step leave(Machine& machine, ValueId id) {
+  require(machine.mentioned(machine.instruction(id).coordinates).none(), "a block leaves as one");
+  return test(machine, id);
+}
+
 }  // namespace
 
 Step prepare_access(Machine& machine, ValueId id) {
@@ -262,7 +284,16 @@ Step prepare_access(Machine& machine, ValueId id) {
     case Opcode::load: return load(machine, id);
     case Opcode::store: return store(machine, id);
     case Opcode::write: return write(machine, id);
+    case Opcode::leave: return leave(machine, id);
+    case Opcode::acquire:
+    case Opcode::publish:
+    case Opcode::await:
+    case Opcode::fence:
+    case Opcode::retire:
+    case Opcode::release: return token(machine, id);
+    case Opcode::matrix:
     case Opcode::read: return read(machine, id);
+    case Opcode::fetch:
     case Opcode::copy: return copy(machine, id);
     case Opcode::commit:
     case Opcode::wait: return commit_or_wait(machine, id);

@@ -11,6 +11,7 @@
 #include "graph/orders.h"
 #include "interp/orders.h"
 #include "interp/primitives.h"
+#include "interp/tensor.h"
 #include "interp/view_reader.h"
 
 // Only some nodes are *stored* whole. An elementwise node whose users all work towards one stored
@@ -143,6 +144,7 @@ class GraphInterpreter {
       case NodeKind::scan: evaluate_scan(id, result); break;
       case NodeKind::dot: evaluate_dot(id, result); break;
       case NodeKind::gather: evaluate_gather(id, result); break;
+      case NodeKind::decay: evaluate_decay(id, result); break;
       default: evaluate_elementwise(id, result);
     }
   }
@@ -268,10 +270,12 @@ class GraphInterpreter {
   void evaluate_scan(NodeId id, std::byte* result) {
     Scan scan(graph_.nodes[id].operation, graph_.nodes[id].dtype, 1);
     const size_t size = element_size(id);
+    const bool exclusive = has_mark(graph_.nodes[id], kExclusive);
     for_each_stretch(id, [&](const std::byte* elements, int64_t count, bool ends_row) {
       for (int64_t i = 0; i < count; ++i, result += size) {
+        if (exclusive) std::memcpy(result, scan.prefix(), size);
         scan.push(elements + (i * size));
-        std::memcpy(result, scan.prefix(), size);
+        if (!exclusive) std::memcpy(result, scan.prefix(), size);
       }
       if (ends_row) scan.clear();
     });
@@ -284,10 +288,30 @@ class GraphInterpreter {
     const std::byte* const a = states_[node.operands[0]].elements;
     const std::byte* const b = states_[node.operands[1]].elements;
     const int64_t batches = count_of(id) / (sizes.rows * sizes.columns);
+    const DType operand = graph_.nodes[node.operands[0]].dtype;
+    const auto multiply = arithmetic_of(node) == Tier::exact ? dot : tensor_dot;
     for (int64_t batch = 0; batch < batches; ++batch) {
-      const size_t step = batch * element_size(id);
-      dot(node.dtype, sizes, a + (step * sizes.rows * sizes.depth),
-          b + (step * sizes.depth * sizes.columns), result + (step * sizes.rows * sizes.columns));
+      const size_t step = batch * size_of(operand) * sizes.depth;
+      multiply(operand, sizes, a + (step * sizes.rows), b + (step * sizes.columns),
+               result + (batch * element_size(id) * sizes.rows * sizes.columns));
+    }
+  }
+
+  void evaluate_decay(NodeId id, std::byte* result) {
+    const Node& node = graph_.nodes[id];
+    const int64_t length = graph_.shape_of(node.operands[0]).back();
+    const std::byte* term = states_[node.operands[0]].elements;
+    const std::byte* factor = states_[node.operands[1]].elements;
+    const MapFunction multiply_add = multiply_add_function(node.dtype);
+    const MapFunction add = map_function(Operation::add, node.dtype, node.dtype);
+    constexpr float kZero = 0;
+    for (int64_t left = count_of(id); left > 0; --left, result += sizeof(float)) {
+      float total = 0;
+      for (int64_t step = 0; step < length;
+           ++step, term += sizeof(float), factor += sizeof(float)) {
+        multiply_add(&total, &total, factor, term, 1);
+      }
+      add(result, &total, &kZero, nullptr, 1);
     }
   }
 

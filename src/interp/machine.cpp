@@ -57,7 +57,7 @@ Ramp Machine::ramp(const Affine& affine, const VariableSet& layout) {
   Ramp result{.outside = {affine.constant}};
   std::vector<int64_t> coefficients(stage.variables.size());
   for (const AffineTerm& term : affine.terms) {
-    coefficients[term.variable] = term.coefficient;
+    coefficients[term.variable] += term.coefficient;
     if (!layout[term.variable]) result.outside.terms.push_back(term);
   }
   std::vector<int64_t> key;  // Each variable's extent and coefficient.
@@ -80,11 +80,17 @@ Ramp Machine::ramp(const Affine& affine, const VariableSet& layout) {
 }
 
 Ramp Machine::index_into(const VariableSet& source, const VariableSet& layout) {
+  return renamed_index(source, layout, {}, {});
+}
+
+Ramp Machine::renamed_index(const VariableSet& source, const VariableSet& layout,
+                            std::span<const VariableId> from, std::span<const VariableId> to) {
   Affine index;
   int64_t stride = 1;
   for (VariableId id = 0; id < stage.variables.size(); ++id) {
     if (!source[id]) continue;
-    index.terms.push_back({id, stride});
+    const size_t position = std::ranges::find(from, id) - from.begin();
+    index.terms.push_back({position < to.size() ? to[position] : id, stride});
     stride *= stage.variables[id].extent;
   }
   return ramp(index, layout);

@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "interp/queues.h"
 #include "interp/regions.h"
 #include "interp/structure.h"
 #include "interp/tile_interpreter.h"
@@ -61,6 +62,7 @@ struct LaunchState {
   const Profile& profile;
   const Simulation& simulation;
   Regions regions;
+  Queues queues;
   std::vector<std::vector<uint8_t>> written;  ///< For each element of each output.
   bool fault = false;
 
@@ -85,6 +87,9 @@ class Machine {
   Ramp ramp(const Affine& affine, const VariableSet& layout);
   /// The position of each of the layout's elements in an array that has the layout `source`.
   Ramp index_into(const VariableSet& source, const VariableSet& layout);
+  /// The same where the source's variables `from` go by the names `to` in the layout.
+  Ramp renamed_index(const VariableSet& source, const VariableSet& layout,
+                     std::span<const VariableId> from, std::span<const VariableId> to);
   /// The number that the bits of one kind make.
   Ramp number_of(VariableKind kind, const VariableSet& layout);
   /// What holds for the threads that run those same loops.

@@ -147,6 +147,19 @@ MapFunction integer_cast_function(DType to, DType from) {
   });
 }
 
+// These stand in for hardware whose exact bits nobody documents.
+float rough_exp2(float x) { return scalar::multiply<float>(std::exp2(x), 1); }
+float rough_log2(float x) { return scalar::multiply<float>(std::log2(x), 1); }
+float rough_reciprocal(float x) { return scalar::multiply<float>(1 / x, 1); }
+float rough_tanh(float x) { return scalar::multiply<float>(std::tanh(x), 1); }
+
+MapFunction rough_function(Operation operation) {
+  if (operation == Operation::rough_exp2) return loop<rough_exp2>();
+  if (operation == Operation::rough_log2) return loop<rough_log2>();
+  if (operation == Operation::rough_reciprocal) return loop<rough_reciprocal>();
+  return operation == Operation::rough_tanh ? loop<rough_tanh>() : loop<scalar::sqrt<float>>();
+}
+
 MapFunction cast_function(DType to, DType from) {
   if (to == DType::float16) return loop<scalar::to_float16>();
   if (to == DType::bfloat16) return loop<scalar::to_bfloat16>();
@@ -169,6 +182,7 @@ MapFunction cast_function(DType to, DType from) {
 MapFunction map_function(Operation operation, DType result, DType operand) {
   expect(is_defined(operation, result, operand), "a map's primitive is defined for its dtypes");
   if (operation == Operation::cast) return cast_function(result, operand);
+  if (is_rough(operation)) return rough_function(operation);
   const MapFunction bitwise =
       with_size(size_of(result), [&]<typename T>(T) { return bitwise_function<T>(operation); });
   if (bitwise != nullptr) return bitwise;

@@ -41,11 +41,11 @@ Site::Site(Machine& machine, ValueId id, const VariableSet& layout, const Formul
       mask_.push_back({point_.back(), machine.launch.extent(axis)});
     }
   }
-  if (opcode == Opcode::read || opcode == Opcode::write || opcode == Opcode::copy) {
+  if (has_cell(opcode)) {
     for (const Affine& affine : instruction_.cell) cell_.push_back(machine.ramp(affine, layout));
     cells.resize(count());
   }
-  if (formula == nullptr || opcode == Opcode::copy) {
+  if (formula == nullptr || has_cell(opcode)) {
     rank_ = machine.number_of(VariableKind::cluster, layout);
     warp_ = machine.number_of(VariableKind::warp, layout);
     lane_ = machine.number_of(VariableKind::lane, layout);
@@ -148,7 +148,7 @@ void Site::require_fit(const Indices& indices, const Flags& flags) const {
 
 void Site::evaluate_cells() {
   const Region& region = machine_.launch.kernel.regions[instruction_.slot];
-  const Flags& flags = instruction_.opcode == Opcode::copy ? running : masked;
+  const Flags& flags = formula_ != nullptr ? running : masked;
   std::ranges::fill(cells, 0);
   for (size_t d = 0; d < cell_.size(); ++d) {
     const auto [extent, stride] = region.dimensions[d];
@@ -176,8 +176,8 @@ void Site::evaluate() {
   }
   operand_values_ = reinterpret_cast<const int64_t*>(machine_.fetch(operand_));
   // Positions and tests have no mask to tell where the domain ends, so they may overflow.
-  const bool must_fit =
-      instruction_.opcode != Opcode::position && instruction_.opcode != Opcode::test;
+  const bool must_fit = instruction_.opcode != Opcode::position &&
+                        instruction_.opcode != Opcode::test && instruction_.opcode != Opcode::leave;
   for (auto& [id, values] : quotients_) {
     const Quotient& quotient = launch.kernel.nest.quotients[id];
     const int64_t divisor = launch.value(quotient.divisor);

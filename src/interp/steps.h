@@ -23,6 +23,7 @@ class ValueSteps {
   Step pad(ValueId id);
   Step pick(ValueId id);
   Step choose(ValueId id);
+  Step exchange(ValueId id);
   Step reduce(ValueId id);
   Step accumulator(ValueId id);
   Step accumulate(ValueId id);
@@ -34,6 +35,13 @@ class ValueSteps {
   std::map<ValueId, std::unique_ptr<Tree>> trees_;          ///< By accumulator.
   std::map<ValueId, std::vector<std::byte>> predecessors_;  ///< By prefix.
 };
+
+/// Prepares a `multiply`, or an `accumulate` that replays one.
+Step prepare_tensor_product(Machine& machine, ValueId id);
+
+/// Moves to the next combination of the variables, the last fastest. After the final one they are
+/// all zero again, and the result is false.
+bool next_digits(Machine& machine, std::span<const VariableId> variables);
 
 /// Prepares an instruction that evaluates a formula, touches memory or synchronises. Empty for
 /// others.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "interp/finding.h"
+#include "tile/tensor_cores.h"
 #include "tile/words.h"
 
 namespace samebits::interp {
@@ -243,7 +244,12 @@ class StageValidator {
     const bool product = accumulate.operands[2] != kNone;
     require(result_.partner[id] == kNone, "an accumulator has one accumulate");
     result_.partner[id] = id_;
-    require_operands(1, product ? 3 : 2, accumulator.dtype);
+    const bool is_tensor = is_tensor_product(nest_, accumulate);
+    require_operands(1, product ? 3 : 2, is_tensor ? operand(1).dtype : accumulator.dtype);
+    require(
+        !is_tensor || (is_tensor_operand(operand(1).dtype) && accumulator.dtype == DType::float32),
+        "tensor cores have the dtypes");
+    require(product || accumulate.opcode == Opcode::accumulate, "it has three operands");
     require(!product || accumulator.operation == Operation::add, "products are added");
     for (const VariableId folded : accumulate.variables) {
       require(variable(folded).kind == VariableKind::unrolled &&
@@ -253,6 +259,25 @@ class StageValidator {
     require(accumulator.order == FoldOrder::chain || (!product && accumulate.variables.empty() &&
                                                       open_.size() == result_.loops[id].size() + 1),
             "a tree folds single values over one loop");
+  }
+
+  void validate_multiply(const Instruction& multiply) const {
+    require(
+        profile_.tensor_cores && multiply.fragments.size() == 3 && is_in_table(stage_, multiply),
+        "the tensor cores have such fragments");
+    for (const size_t position : {1, 2}) {
+      const Instruction& matrix = operand(position);
+      if (matrix.opcode != Opcode::matrix) continue;
+      require(matrix.swizzle == kernel_.regions[matrix.slot].swizzle &&
+                  descriptor_of(kernel_, stage_, multiply, position),
+              "a descriptor reads each matrix");
+    }
+  }
+
+  void require_queue(const Instruction& instruction) const {
+    require(profile_.warpgroups && instruction.slot < kernel_.regions.size() &&
+                kernel_.regions[instruction.slot].depth > 0,
+            "the region is a queue");
   }
 
   void validate_total(const Instruction& total) const {
@@ -275,6 +300,10 @@ class StageValidator {
 
   void validate_instruction(const Instruction& instruction) {
     const DType dtype = instruction.dtype;
+    for (const auto& [rows, columns] : instruction.fragments) {
+      for (const VariableId id : rows) variable(id);
+      for (const VariableId id : columns) variable(id);
+    }
     switch (instruction.opcode) {
       case Opcode::grid:
         require(result_.grid_count++ == id_, "the grid comes first");
@@ -325,7 +354,33 @@ class StageValidator {
         validate_fold(instruction, 1);
         require_register_or_lane(instruction.variable);
         break;
+      case Opcode::decay:
       case Opcode::accumulate: validate_accumulate(instruction); break;
+      case Opcode::multiply:
+        validate_accumulate(instruction);
+        validate_multiply(instruction);
+        break;
+      case Opcode::leave:
+        require(!open_.empty() && open_.back() == id_ - 1, "a leave follows its loop");
+        validate_indexed(instruction, ExpressionKind::test);
+        break;
+      case Opcode::exchange:
+        require(variable(instruction.variable).kind == VariableKind::lane &&
+                    instruction.variables.size() == 1 &&
+                    variable(instruction.variables[0]) == Variable{},
+                "a lane bit and a register bit change places");
+        require_operands(0, 1, dtype);
+        break;
+      case Opcode::fetch:
+        require(validate_region(instruction).swizzle == instruction.swizzle, "the swizzles agree");
+        validate_indexed(instruction, ExpressionKind::load);
+        [[fallthrough]];
+      case Opcode::acquire:
+      case Opcode::publish:
+      case Opcode::await:
+      case Opcode::release: require_queue(instruction); break;
+      case Opcode::retire:
+      case Opcode::fence: break;
       case Opcode::total: validate_total(instruction); break;
       case Opcode::finish:
         validate_fold(instruction, 1);
@@ -351,6 +406,7 @@ class StageValidator {
         validate_region(instruction);
         require_operands(0, 1, dtype);
         break;
+      case Opcode::matrix:
       case Opcode::read: validate_region(instruction); break;
       case Opcode::copy:
         require(profile_.async_copy, "the profile has asynchronous copies");

@@ -49,6 +49,7 @@ class StageRunner {
       require(counts_.back() <= launch.profile.max_grid / blocks, "the grid fits the profile");
       blocks *= counts_.back();
     }
+    launch.queues.start_stage(geometry(stage, VariableKind::cluster));
     launch.regions.start_stage(geometry(stage, VariableKind::cluster),
                                geometry(stage, VariableKind::warp));
     for (place_.block = 0; place_.block < blocks + kSurplusBlocks; ++place_.block) {
@@ -113,8 +114,12 @@ class StageRunner {
         id = iterate(machine_.structure.partner[id], false);
       } else if (steps_[id]) {
         steps_[id]();
+        if (opcode == Opcode::leave && machine_.values[id].elements[0] == std::byte{0}) {
+          id = machine_.structure.partner[id - 1];
+        }
       }
     }
+    machine_.launch.queues.require_idle();
   }
 
   Machine machine_;
@@ -182,7 +187,7 @@ std::string place_text(const Kernel& kernel, const Place& place) {
 
 bool simulate(const Kernel& kernel, const Profile& profile, const Simulation& simulation) {
   const DefaultFloatEnvironment environment;
-  LaunchState launch{kernel, profile, simulation, Regions(kernel.regions)};
+  LaunchState launch{kernel, profile, simulation, Regions(kernel.regions), Queues(kernel.regions)};
   Place place;
   try {
     validate_launch(launch);

@@ -24,7 +24,8 @@ struct Simulation {
 ///     bounds        an access outside a buffer or a region
 ///     vector        a vector access that is misaligned, not contiguous or partly masked
 ///     race          two threads touch a cell, one of them writing, with no barrier between
-///     asynchronous  a cell is touched while a copy to it is under way
+///     asynchronous  a cell is touched while a copy or a multiplication is under way, or a
+///                   queue's slot is passed on out of turn
 ///     divergence    only some threads reach a barrier, or they disagree on a published total
 ///     coverage      an output element is written twice, or never
 ///     overflow      an index needs more than 32 bits and the Nest is not `wide`

@@ -15,17 +15,6 @@ void fill_unflagged(std::span<const uint8_t> flags, std::byte* elements, size_t 
   }
 }
 
-/// Moves to the next combination of the variables, the last fastest. After the final one they are
-/// all zero again, and the result is false.
-bool next_digits(Machine& machine, std::span<const VariableId> variables) {
-  for (size_t i = variables.size(); i-- > 0;) {
-    int64_t& digit = machine.digits[variables[i]];
-    if (++digit < machine.stage.variables[variables[i]].extent) return true;
-    digit = 0;
-  }
-  return false;
-}
-
 VariableSet without(VariableSet layout, std::span<const VariableId> variables) {
   for (const VariableId variable : variables) layout.reset(variable);
   return layout;
@@ -45,6 +34,15 @@ void require_same_in_block(const Value& value) {
 }
 
 }  // namespace
+
+bool next_digits(Machine& machine, std::span<const VariableId> variables) {
+  for (size_t i = variables.size(); i-- > 0;) {
+    int64_t& digit = machine.digits[variables[i]];
+    if (++digit < machine.stage.variables[variables[i]].extent) return true;
+    digit = 0;
+  }
+  return false;
+}
 
 Step ValueSteps::prepare(ValueId id) {
   const Instruction& instruction = machine_.instruction(id);
@@ -68,7 +66,13 @@ Step ValueSteps::prepare(ValueId id) {
     case Opcode::choose: return choose(id);
     case Opcode::reduce: return reduce(id);
     case Opcode::accumulator: return accumulator(id);
-    case Opcode::accumulate: return accumulate(id);
+    case Opcode::exchange: return exchange(id);
+    case Opcode::decay:
+    case Opcode::multiply:
+    case Opcode::accumulate:
+      return is_tensor_product(launch.kernel.nest, instruction)
+                 ? prepare_tensor_product(machine_, id)
+                 : accumulate(id);
     case Opcode::total: return total(id);
     case Opcode::prefix: return prefix(id);
     case Opcode::previous: return previous(id);
@@ -153,6 +157,18 @@ Step ValueSteps::choose(ValueId id) {
   };
 }
 
+Step ValueSteps::exchange(ValueId id) {
+  const Instruction& exchange = machine_.instruction(id);
+  const std::array bits{exchange.variable, exchange.variables[0]};
+  Value& result = machine_.define(id, operand_layout(id).set(bits[0]).set(bits[1]));
+  const Value& source = machine_.values[exchange.operands[0]];
+  const Ramp index =
+      machine_.renamed_index(source.layout, result.layout, bits, std::array{bits[1], bits[0]});
+  return [&result, &source, index, size = size_of(exchange.dtype)] {
+    copy_indexed(result.elements.data(), size, source.elements.data(), index.table, result.count);
+  };
+}
+
 Step ValueSteps::reduce(ValueId id) {
   const Instruction& reduce = machine_.instruction(id);
   Value& result = machine_.define(id, operand_layout(id).reset(reduce.variable));
@@ -216,7 +232,9 @@ Step ValueSteps::accumulate(ValueId id) {
     if (!all_run) spare = sum.elements;
     std::byte* const total = sum.elements.data();
     do {
-      if (b.value != nullptr) {
+      if (accumulate.opcode == Opcode::decay) {
+        multiply_add(total, total, machine.fetch(b), machine.fetch(a), sum.count);
+      } else if (b.value != nullptr) {
         multiply_add(total, machine.fetch(a), machine.fetch(b), total, sum.count);
       } else {
         combine(total, total, machine.fetch(a), nullptr, sum.count);
@@ -231,7 +249,9 @@ Step ValueSteps::total(ValueId id) {
   const Instruction& accumulator = machine_.instruction(target);
   Value& result = machine_.define(id, operand_layout(id));
   return [&result, &sum = machine_.values[target], tree = trees_[target].get(),
+          &queues = machine_.launch.queues,
           combine = map_function(accumulator.operation, accumulator.dtype, accumulator.dtype)] {
+    queues.require_retired();
     std::byte* const total = result.elements.data();
     if (tree == nullptr) {
       copy_into(result, sum.elements.data());

@@ -3,6 +3,7 @@
 #include <samebits/ops.h>
 
 #include "ops/elementwise.h"
+#include "ops/fast.h"
 #include "ops/scalars.h"
 
 namespace samebits {
@@ -11,11 +12,22 @@ using namespace ops;
 
 namespace {
 
+/// One primitive, or what the `fast` tier's rules make of it.
+Array on_numbers(Name name, const Operand& a, const Operand& b, DType dtype, Operation operation) {
+  return on_words(name, a, b, dtype, [operation](const Word& x, const Word& y) {
+    if (operation == Operation::add || operation == Operation::subtract)
+      return add_contracted(operation, x, y);
+    if (operation == Operation::divide && approximates(x))
+      return x * apply(Operation::rough_reciprocal, y);
+    return apply(operation, x, y);
+  });
+}
+
 /// One primitive after promotion. On bools it is `for_bools`.
 Array promoted(Name name, const Operand& a, const Operand& b, Operation operation,
                Operation for_bools) {
   const DType dtype = common_dtype(name, {&a, &b});
-  if (dtype != DType::bool_) return on_words(name, a, b, dtype, operation);
+  if (dtype != DType::bool_) return on_numbers(name, a, b, dtype, operation);
   const Elementwise operands(name, {&a, &b});
   return apply(for_bools, Word(operands.array(a, dtype)), Word(operands.array(b, dtype))).array();
 }
@@ -64,7 +76,7 @@ Array add(const Operand& a, const Operand& b) {
 Array subtract(const Operand& a, const Operand& b) {
   const DType dtype = common_dtype("subtract", {&a, &b});
   refuse_bool("subtract", dtype);
-  return on_words("subtract", a, b, dtype, Operation::subtract);
+  return on_numbers("subtract", a, b, dtype, Operation::subtract);
 }
 
 Array multiply(const Operand& a, const Operand& b) {
@@ -72,7 +84,7 @@ Array multiply(const Operand& a, const Operand& b) {
 }
 
 Array divide(const Operand& a, const Operand& b) {
-  return on_words("divide", a, b, common_float_dtype("divide", a, b), Operation::divide);
+  return on_numbers("divide", a, b, common_float_dtype("divide", a, b), Operation::divide);
 }
 
 Array fma(const Operand& a, const Operand& b, const Operand& c) {
@@ -151,7 +163,8 @@ Array reciprocal(const Array& x) { return divide(1, x); }
 
 Array sqrt(const Array& x) {
   const DType dtype = float_dtype(x.dtype());
-  return narrow(sqrt(widen(astype(x, dtype))), dtype);
+  const Word word = widen(astype(x, dtype));
+  return narrow(approximates(word) ? apply(Operation::rough_sqrt, word) : sqrt(word), dtype);
 }
 
 Array floor(const Array& x) {

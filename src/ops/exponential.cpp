@@ -4,6 +4,7 @@
 
 #include "ops/coefficients.h"
 #include "ops/elementary.h"
+#include "ops/fast.h"
 #include "ops/pair.h"
 
 namespace samebits::ops {
@@ -55,6 +56,8 @@ Word exp_corrected(const Word& x, const Word* correction) {
          other_half.bitcast(DType::float32);
 }
 
+Word rough_exp(const Word& x) { return apply(Operation::rough_exp2, x * std::numbers::log2e); }
+
 /// A positive finite number as `2^exponent * (1 + fraction)`. Both are floats.
 struct Normalised {
   Word exponent;
@@ -99,9 +102,10 @@ Word with_sign_of(const Word& x, const Word& magnitude) {
 
 }  // namespace
 
-Word exp(const Word& x) { return exp_corrected(x, nullptr); }
+Word exp(const Word& x) { return approximates(x) ? rough_exp(x) : exp_corrected(x, nullptr); }
 
 Word exp_of_nonpositive(const Word& x) {
+  if (approximates(x)) return rough_exp(x);
   // Here 2^(whole + 64) is always normal, and the polynomial takes the other factor.
   const auto [whole, rest, biased] = reduce_by_ln2(maximum(x, -kExpLimit), kExponentBias + 64);
   return exp_near_zero(fma(whole, -kLn2Low, rest), 0x1p-64F) *
@@ -109,6 +113,7 @@ Word exp_of_nonpositive(const Word& x) {
 }
 
 Word log(const Word& x) {
+  if (approximates(x)) return apply(Operation::rough_log2, x) * std::numbers::ln2;
   constexpr int32_t kTwoThirds = 0x3F2AAAAB;
   const auto [exponent, f] = normalise(x, kTwoThirds);
   const Word of_significand = fma(polynomial(f, kLog) * f, f, f);
@@ -131,6 +136,7 @@ Word pow(const Word& base, const Word& exponent) {
 }
 
 Word tanh(const Word& x) {
+  if (approximates(x)) return apply(Operation::rough_tanh, x);
   const Word size = abs(x);
   const Word squared = x * x;
   // Adding +0 to the cube lets tanh(-0) come out as -0.

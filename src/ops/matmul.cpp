@@ -1,8 +1,11 @@
 #include <samebits/ops.h>
 
+#include <algorithm>
+
 #include "graph/lazy.h"
+#include "ops/fast.h"
+#include "ops/products.h"
 #include "ops/views.h"
-#include "ops/word.h"
 
 namespace samebits {
 
@@ -11,6 +14,9 @@ using namespace ops;
 namespace {
 
 constexpr Name kName = "matmul";
+
+/// From this many rows, columns and terms on, copying a factor costs little beside the product.
+constexpr int64_t kLarge = 256;
 
 Shape batch_of(const Array& x) {
   return x.ndim() <= 2 ? Shape{} : Shape(x.shape().begin(), x.shape().end() - 2);
@@ -31,14 +37,41 @@ Shape common_batch(const Array& a, const Array& b) {
   return common_shape(kName, batch_of(a), batch_of(b));
 }
 
-/// The operand in `word`, as matrices of this shape. A vector lies along `vector_axis`.
-Array matrices(const Array& x, DType dtype, DType word, const Shape& shape, size_t vector_axis) {
-  const Array wide = astype(astype(x, dtype), word);
-  if (x.ndim() > 1) return broadcast_to(wide, shape);
-  return view_of(wide, shape, {{coordinate(vector_axis)}, {}});
+/// The operand as matrices of this shape. A vector lies along `vector_axis`.
+Array matrices(const Array& x, const Shape& shape, size_t vector_axis) {
+  return x.ndim() > 1 ? broadcast_to(x, shape) : view_of(x, shape, {{coordinate(vector_axis)}, {}});
+}
+
+/// The same values in rows that start at multiples of 16 bytes, as a GPU's copy engine needs. Those
+/// of a source with other rows are copied.
+Array realigned(const Array& x) {
+  constexpr int64_t kRow = 64;
+  Array source = x;
+  for (lazy::Origin origin; (origin = lazy::origin_of(source)).node.kind == NodeKind::view;) {
+    source = origin.operands[0];
+  }
+  if (source.ndim() < 2 || source.shape().back() * size_of(source.dtype()) % 16 == 0) return x;
+  const int64_t length = x.shape().back();
+  std::vector<PadWidth> widths(x.ndim(), {0, 0});
+  widths.back().after = -length & (kRow - 1);
+  const Word copy = Word(pad(x, widths)).bitcast(unsigned_dtype(x.dtype())).bitcast(x.dtype());
+  return slice_axis(lazy::marked(copy.array(), kStored), x.ndim() - 1, 0, length);
 }
 
 }  // namespace
+
+Marks ops::arithmetic_for(const Array& operand) {
+  const Tier tier = lazy::current_tier();
+  if (tier == Tier::exact || !is_tensor_operand(operand.dtype())) return 0;
+  if (tier == Tier::tensor) return kTensorOrder;
+  return is_gpu(operand.device()) ? kAnyOrder : 0;
+}
+
+Word ops::product(const Array& a, const Array& b) {
+  const Marks arithmetic = arithmetic_for(a);
+  return Word(arithmetic != 0 ? lazy::dot(a, b, arithmetic)
+                              : lazy::dot(widen(a).array(), widen(b).array()));
+}
 
 Array matmul(const Array& a, const Array& b) {
   require_rank(kName, a, 1);
@@ -61,10 +94,29 @@ Array matmul(const Array& a, const Array& b) {
   if (b.ndim() > 1) shape.push_back(columns);
 
   const bool count_could_wrap = dtype == DType::bool_ && depth >= (int64_t{1} << 32);
-  const DType word = count_could_wrap ? DType::uint64 : word_dtype(dtype);
-  const Array left = matrices(a, dtype, word, with_matrix(batch, rows, depth), batch.size() + 1);
-  const Array right = matrices(b, dtype, word, with_matrix(batch, depth, columns), batch.size());
-  return lazy::reshape(narrow(Word(lazy::dot(left, right)), dtype), shape);
+  Array left = astype(a, dtype);
+  Array right = astype(b, dtype);
+  if (count_could_wrap) {
+    left = astype(left, DType::uint64);
+    right = astype(right, DType::uint64);
+  }
+  const Shape left_shape = with_matrix(batch, rows, depth);
+  const Shape right_shape = with_matrix(batch, depth, columns);
+  if (const std::optional<Word> scores = scores_behind(left);
+      scores && element_count(left_shape) > 0 && columns > 0) {
+    const lazy::Uncut whole;
+    const Word result = attend(Word(matrices(scores->array(), left_shape, batch.size() + 1)),
+                               matrices(right, right_shape, batch.size()), std::nullopt);
+    return lazy::reshape(end_attention(result, dtype, kAttention), shape);
+  }
+  if (std::min({rows, columns, depth}) >= kLarge && arithmetic_for(left) != 0 &&
+      is_gpu(a.device())) {
+    left = realigned(left);
+    right = realigned(right);
+  }
+  const Word result = product(matrices(left, left_shape, batch.size() + 1),
+                              matrices(right, right_shape, batch.size()));
+  return lazy::reshape(narrow(result, dtype), shape);
 }
 
 }  // namespace samebits

@@ -5,6 +5,7 @@
 
 #include "graph/lazy.h"
 #include "ops/elementary.h"
+#include "ops/fast.h"
 #include "ops/reduction.h"
 #include "ops/views.h"
 
@@ -17,6 +18,7 @@ namespace {
 /// For a divisor in [1, 2]. Unlike a GPU's division, Newton's method has no branch that would keep
 /// neighbouring elements from overlapping.
 Word divide_near_one(const Word& dividend, const Word& divisor) {
+  if (approximates(divisor)) return dividend * apply(Operation::rough_reciprocal, divisor);
   constexpr std::array kReciprocal = {70.0F / 33, -16.0F / 11, 32.0F / 99};  // Within 1/99.
   const Word guess = polynomial(divisor, kReciprocal);
   const Word inverse = fma(fma(-divisor, guess, 1), guess, guess);
@@ -50,7 +52,8 @@ struct Exponentials {
 
 Exponentials exponentials(const Reduction& rows, const Word& x) {
   const Word peak = rows.max(x);
-  const Word shifted = x - rows.spread(peak);
+  Word shifted = x - rows.spread(peak);
+  if (lazy::current_tier() == Tier::fast) shifted = Word(lazy::marked(shifted.array(), kShifted));
   const Word weights = exp_of_nonpositive(shifted);
   return {peak, shifted, weights, rows.sum(weights)};
 }
@@ -118,11 +121,14 @@ Array gelu(const Array& x, std::string_view approximate) {
 
 Array softmax(const Array& x, const Axes& axes) {
   const Reduction rows("softmax", x.shape(), axes);
-  return in_float32("softmax", x, [&](const Word& word) {
+  const Array result = in_float32("softmax", x, [&](const Word& word) {
     if (rows.count() == 0) return word;
     const Exponentials parts = exponentials(rows, word);
     return parts.weights * rows.spread(1 / parts.total);
   });
+  const bool may_attend = lazy::current_tier() == Tier::fast &&
+                          resolve_axes("softmax", axes, x.ndim()) == std::vector{x.ndim() - 1};
+  return may_attend ? lazy::marked(result, kSoftmax) : result;
 }
 
 Array log_softmax(const Array& x, const Axes& axes) {

@@ -74,9 +74,14 @@ class CudaExecutable final : public Executable {
     const Kernel& kernel = checked_->kernel();
     for (size_t i = 0; i < kernel.stages.size(); ++i) {
       const ptx::StageLayout& stage = layout_.stages[i];
-      const int64_t blocks =
-          grid_size(kernel.nest, kernel.stages[i], launch.arguments) * stage.cluster;
+      const int64_t blocks = block_count(kernel.stages[i], stage.cluster, launch);
       if (blocks == 0) continue;
+      slots.resize(stage.parameter_bytes / sizeof(uint64_t));
+      for (const ptx::TensorMap& map : stage.maps) {
+        const Expression& load =
+            kernel.nest.expressions[kernel.stages[i].instructions[map.fetch].expression];
+        gpu_->describe(tiled_array(load, map, launch), &slots[map.offset / sizeof(uint64_t)]);
+      }
       const auto start = [&](const void* tickets) {
         slots[layout_.slots.tickets] = address_of(tickets);
         gpu_->launch(functions_[i], blocks, slots.data());
@@ -92,6 +97,33 @@ class CudaExecutable final : public Executable {
   [[nodiscard]] int64_t scratch_bytes() const override { return layout_.scratch_bytes; }
 
  private:
+  [[nodiscard]] int64_t block_count(const Stage& stage, int64_t cluster,
+                                    const Launch& launch) const {
+    const int64_t all = grid_size(checked_->kernel().nest, stage, launch.arguments);
+    const int64_t resident =
+        int64_t{gpu_->properties().multiprocessors} * std::max(stage.resident_blocks, 1);
+    return cluster *
+           (stage.persistent ? std::min(all, std::max<int64_t>(resident / cluster, 1)) : all);
+  }
+
+  [[nodiscard]] cuda::TiledArray tiled_array(const Expression& load, const ptx::TensorMap& map,
+                                             const Launch& launch) const {
+    const auto number = [&](Size size) {
+      return static_cast<uint64_t>(value_of(size, launch.arguments));
+    };
+    const size_t size = size_of(load.dtype);
+    cuda::TiledArray array{static_cast<const std::byte*>(launch.buffers[load.slot]) +
+                               (number(load.formula.constant) * size),
+                           size};
+    for (const FormulaTerm& axis : map.axes) {
+      array.extents.at(array.rank) = number(checked_->kernel().nest.axes[axis.id].extent);
+      array.strides.at(array.rank) = number(axis.coefficient) * size;
+      array.box.at(array.rank) = map.box[array.rank];
+      ++array.rank;
+    }
+    return array;
+  }
+
   [[nodiscard]] std::vector<uint64_t> slots_for(const Launch& launch) const {
     const ptx::Slots& at = layout_.slots;
     expect(launch.buffers.size() == at.arguments &&
@@ -123,8 +155,10 @@ Profile profile_of(const cuda::Properties& gpu) {
                             gpu.name, gpu.capability / 10, gpu.capability % 10),
                 "use an Ampere or later GPU, or the device \"cpu\".");
   }
-  return cuda_profile(gpu.capability >= 90 ? 90 : 80, gpu.multiprocessors,
-                      gpu.shared_bytes - ptx::kExchangeBytes);
+  Profile profile = cuda_profile(gpu.capability >= 90 ? 90 : 80, gpu.multiprocessors,
+                                 gpu.shared_bytes - ptx::kExchangeBytes);
+  profile.warpgroups = gpu.capability == 90;  // No later GPU has Hopper's instructions.
+  return profile;
 }
 
 class CudaBackend final : public Backend {

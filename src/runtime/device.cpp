@@ -49,6 +49,8 @@ std::unique_ptr<Backend> make_private_backend(std::string_view name) {
   constexpr int kSimulatedThreads = 4;
   if (name == "_sim:sm_80") return make_simulator_backend(cuda_profile(80, 108, 163 * kKibibyte));
   if (name == "_sim:sm_90") return make_simulator_backend(cuda_profile(90, 132, 227 * kKibibyte));
+  // With one multiprocessor, small arrays get the schedules of large ones.
+  if (name == "_sim:sm_90:1") return make_simulator_backend(cuda_profile(90, 1, 227 * kKibibyte));
   for (const auto& [vectors, bits] : {std::pair("avx2", 256), std::pair("avx512", 512)}) {
     if (name == fmt::format("_sim:{}", vectors)) {
       return make_simulator_backend(cpu_profile(bits, kSimulatedThreads));

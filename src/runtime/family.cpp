@@ -90,7 +90,8 @@ Parameter class_of(const Occurrence& size, int64_t always, double work, bool wid
     case SizeUse::offset: break;
   }
   const int64_t most = limit / divisor * divisor;
-  return {-most, most, divisor};
+  // The copy engine takes positive strides only.
+  return {size.use == SizeUse::stride && size.value > 0 ? divisor : -most, most, divisor};
 }
 
 bool contains(const Parameter& range, int64_t value) {

@@ -63,9 +63,12 @@ class Trace {
 
   [[nodiscard]] Explanation explanation() const {
     Explanation explanation;
+    std::set<std::string_view> rules;
     for (const Part& part : parts_) {
       std::ranges::move(part.program->reports(), std::back_inserter(explanation.kernels));
+      rules.insert(part.program->rules().begin(), part.program->rules().end());
     }
+    explanation.rules = {rules.begin(), rules.end()};
     return explanation;
   }
 

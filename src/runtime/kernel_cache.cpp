@@ -16,6 +16,7 @@
 #include "base/error.h"
 #include "base/locks.h"
 #include "check/check.h"
+#include "runtime/tensor_probe.h"
 #include "tile/text.h"
 
 namespace samebits {
@@ -33,21 +34,21 @@ bool is_debugging(std::string_view word) {
          fmt::format(",{},", list).find(fmt::format(",{},", word)) != std::string::npos;
 }
 
-CompiledKernel compile(Kernel kernel, Backend& backend) {
+CompiledKernel compile(Kernel kernel, Backend& backend, const Profile& profile) {
   if (is_debugging("dump")) fmt::print(stderr, "{}\n", to_text(kernel));
-  auto checked = std::make_shared<const Checked>(check(std::move(kernel), backend.profile()));
+  auto checked = std::make_shared<const Checked>(check(std::move(kernel), profile));
   std::unique_ptr<Executable> executable = backend.compile(checked);
   ++compiled;
   return {std::move(checked), std::move(executable)};
 }
 
 /// Falls back to the plain schedule, and then fills in `warning`.
-CompiledKernel compile_nest(const Nest& nest, Backend& backend, KernelCache::Scheduler scheduler,
-                            std::string& warning) {
+CompiledKernel compile_nest(const Nest& nest, Backend& backend, const Profile& profile,
+                            KernelCache::Scheduler scheduler, std::string& warning) {
   ScheduleOptions options = {.plain = is_debugging("plain"),
                              .early_loads = !is_debugging("late-loads")};
   try {
-    return compile(scheduler(nest, backend.profile(), options), backend);
+    return compile(scheduler(nest, profile, options), backend, profile);
   } catch (const Error& error) {
     const bool is_ours = error.kind() == ErrorKind::rejected || error.kind() == ErrorKind::internal;
     if (!is_ours || options.plain || is_debugging("strict")) throw;
@@ -57,7 +58,7 @@ CompiledKernel compile_nest(const Nest& nest, Backend& backend, KernelCache::Sch
         error.what());
   }
   options.plain = true;
-  return compile(scheduler(nest, backend.profile(), options), backend);
+  return compile(scheduler(nest, profile, options), backend, profile);
 }
 
 /// Calls `work` with each number below `count`. It does not throw.
@@ -92,6 +93,7 @@ struct KernelCache::Member {
 struct KernelCache::Job {
   Member* member = nullptr;
   const Nest* nest = nullptr;
+  const Profile* profile = nullptr;
   std::string warning;
   std::exception_ptr failure;
 };
@@ -107,7 +109,7 @@ std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::kernels_for(
   for (const Fusion& fusion : fusions) {
     const std::shared_ptr<Member> member = member_for(fusion.nest);
     if (!member->is_ready && missing.insert(member.get()).second) {
-      jobs.push_back({.member = member.get(), .nest = &fusion.nest});
+      jobs.push_back({member.get(), &fusion.nest, &profile_for(fusion.nest)});
     }
     kernels.emplace_back(member, &member->kernel);
   }
@@ -151,13 +153,37 @@ std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest) {
   return members.back();
 }
 
+const Profile& KernelCache::profile_for(const Nest& nest) {
+  const Profile& profile = backend_.profile();
+  if (!profile.tensor_cores ||
+      std::ranges::count(nest.expressions, Tier::tensor, &Expression::tier) == 0) {
+    return profile;
+  }
+  auto lock = probing_.enter();
+  if (probed_) return *probed_;
+  Profile probed = profile;
+  probed.tensor_model = !is_debugging("replay") && follows_tensor_model(backend_);
+  probed_ = std::move(probed);
+  lock.unlock();
+  if (!probed_->tensor_model) {
+    warn(
+        fmt::format("the tensor cores of {} round otherwise than the \"tensor\" tier defines, so "
+                    "it replays them "
+                    "in integers: the same bits, much more slowly.\nFix: use the \"fast\" tier for "
+                    "this GPU's own "
+                    "tensor cores, or \"exact\".",
+                    backend_.description()));
+  }
+  return *probed_;
+}
+
 void KernelCache::run(Job& job) const noexcept {
   try {
     Member& member = *job.member;
     const auto lock = member.gate.enter();
     if (member.is_ready) return;
     const Nest nest = with_parameters(*job.nest, member.pattern);
-    member.kernel = compile_nest(nest, backend_, scheduler_, job.warning);
+    member.kernel = compile_nest(nest, backend_, *job.profile, scheduler_, job.warning);
     member.is_ready = true;
   } catch (...) {
     job.failure = std::current_exception();

@@ -3,10 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/locks.h"
 #include "runtime/backend.h"
 #include "runtime/family.h"
 #include "runtime/lru_cache.h"
@@ -41,10 +43,14 @@ class KernelCache {
   };
 
   std::shared_ptr<Member> member_for(const Nest& nest);
+  /// The device's profile, after a probe of its tensor cores if the Nest needs to know.
+  const Profile& profile_for(const Nest& nest);
   void run(Job& job) const noexcept;
 
   Backend& backend_;
   Scheduler scheduler_;
+  Gate probing_;
+  std::optional<Profile> probed_;
   LruCache<Nest, Family, HashNest> families_;  ///< Guarded by Table::caches.
 };
 

@@ -16,6 +16,13 @@ Program::Program(const MergedGraph& merged, std::span<const PlanBuffer> buffers)
   }
   buffer_of_.reserve(merged.node_of.size());
   for (const NodeId node : merged.node_of) buffer_of_.push_back(by_node[node]);
+  for (const Node& node : merged.graph.nodes) {
+    if (node.tier != Tier::fast) continue;
+    if (node.kind == NodeKind::map && is_rough(node.operation)) rules_.insert("approximate");
+    if (has_mark(node, kAttention)) rules_.insert("attention");
+    if (has_mark(node, kContracted)) rules_.insert("contract");
+    if (has_mark(node, kAnyOrder)) rules_.insert("tensor_cores");
+  }
 }
 
 std::shared_ptr<const Program> program_for(Context& context, const Structure& structure) {

@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <set>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "graph/store.h"
@@ -27,6 +29,9 @@ class Program {
 
   [[nodiscard]] virtual std::vector<KernelReport> reports() const = 0;
 
+  /// The rules of the `fast` tier that made its Graph.
+  [[nodiscard]] const std::set<std::string_view>& rules() const { return rules_; }
+
   [[nodiscard]] size_t buffer_count() const { return buffer_count_; }
   /// For each node of the Structure, its buffer, or kNone if it is not stored.
   [[nodiscard]] std::span<const BufferId> buffer_of() const { return buffer_of_; }
@@ -37,6 +42,7 @@ class Program {
  private:
   size_t buffer_count_;
   std::vector<BufferId> buffer_of_;
+  std::set<std::string_view> rules_;
 };
 
 /// The device's program for the work: from its cache, or else newly made.

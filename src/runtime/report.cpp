@@ -15,7 +15,8 @@ namespace {
 int flop_per_point(const Expression& expression) {
   if (!is_float(expression.dtype)) return 0;
   switch (expression.kind) {
-    case ExpressionKind::dot: return 2;
+    case ExpressionKind::dot:
+    case ExpressionKind::decay: return 2;
     case ExpressionKind::reduce:
     case ExpressionKind::scan: return 1;
     case ExpressionKind::map: break;
@@ -53,6 +54,12 @@ std::string name_with_extents(const Kernel& kernel, std::span<const int64_t> arg
   return name;
 }
 
+std::string joined(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) text += text.empty() ? word : ", " + word;
+  return text;
+}
+
 }  // namespace
 
 KernelReport report(const Backend& backend, const Checked& checked, const Plan& plan,
@@ -78,13 +85,9 @@ std::string Explanation::table() const {
   };
   std::string text = row("#", "kernel", "flop", "bytes", "checks");
   for (size_t i = 0; i < kernels.size(); ++i) {
-    std::string checks;
-    for (const std::string& check : kernels[i].checks) {
-      checks += checks.empty() ? check : ", " + check;
-    }
-    text += row(i, kernels[i].name, kernels[i].flop, kernels[i].bytes, checks);
+    text += row(i, kernels[i].name, kernels[i].flop, kernels[i].bytes, joined(kernels[i].checks));
   }
-  return text;
+  return rules.empty() ? text : fmt::format("{}rules: {}\n", text, joined(rules));
 }
 
 }  // namespace samebits

@@ -86,19 +86,25 @@ bool Analysis::steps_in_runs(const Formula& formula, AxisId axis, int64_t run) c
   return std::ranges::all_of(formula.terms, [&](const FormulaTerm& term) {
     if (term.kind == AtomKind::axis && term.id == axis) return true;
     if (!is_aligned(term.coefficient, run)) return false;
-    if (term.kind != AtomKind::quotient) return true;
-    const auto& [dividend, divisor] = nest.quotients[term.id];
-    return (axes_of(nest, dividend) & axis_bit(axis)) == 0 ||
-           (stride_along(dividend, axis).is(1) && is_aligned(dividend.constant, run) &&
-            is_aligned(divisor, run) && steps_in_runs(dividend, axis, run));
+    return stays_in_runs(term, axis, run);
   });
+}
+
+bool Analysis::stays_in_runs(const FormulaTerm& term, AxisId axis, int64_t run) const {
+  if (term.kind != AtomKind::quotient) return term.kind != AtomKind::axis || term.id != axis;
+  const auto& [dividend, divisor] = nest.quotients[term.id];
+  const auto stays = [&](const FormulaTerm& inner) { return stays_in_runs(inner, axis, run); };
+  return std::ranges::all_of(dividend.terms, stays) ||
+         (stride_along(dividend, axis).is(1) && is_aligned(dividend.constant, run) &&
+          is_aligned(divisor, run) && steps_in_runs(dividend, axis, run));
 }
 
 int64_t Analysis::run_length(const Access& access, AxisId axis, int64_t limit) const {
   if (!is_contiguous(access, axis)) return 1;
   int64_t run = limit;
   const auto holds_throughout = [&](const Formula& condition) {
-    if ((axes_of(nest, condition) & axis_bit(axis)) == 0) return true;
+    const auto stays = [&](const FormulaTerm& term) { return stays_in_runs(term, axis, run); };
+    if (std::ranges::all_of(condition.terms, stays)) return true;
     const Size stride = stride_along(condition, axis);
     const Size start = condition.constant;
     const bool rises = stride.is(1) && is_aligned(start, run);
@@ -214,6 +220,20 @@ int64_t Analysis::affordable_items(int64_t wanted) const {
   }
   while (wanted > 1 && size * static_cast<double>(wanted) > budget) wanted /= 2;
   return wanted;
+}
+
+bool Analysis::reads_along(ExpressionId id, AxisId axis) const {
+  std::vector<bool> used(id + 1);
+  used[id] = true;
+  for (++id; id-- > 0;) {
+    const Expression& expression = nest.expressions[id];
+    if (!used[id]) continue;
+    if (expression.kind == ExpressionKind::load && is_contiguous(access_of(id), axis)) return true;
+    for (const ExpressionId operand : expression.operands) {
+      if (operand != kNone) used[operand] = true;
+    }
+  }
+  return false;
 }
 
 std::vector<ExpressionId> Analysis::row_folds() const {

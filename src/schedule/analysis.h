@@ -63,12 +63,24 @@ class Analysis {
   /// `wanted` elements for each lane, or fewer if the unrolled code would be too long.
   [[nodiscard]] int64_t affordable_items(int64_t wanted) const;
 
-  /// The reduce, scan or dot expressions along the row.
+  /// Whether a load behind the expression is contiguous along the axis.
+  [[nodiscard]] bool reads_along(ExpressionId id, AxisId axis) const;
+  [[nodiscard]] int64_t element_bytes(ExpressionId id) const {
+    return static_cast<int64_t>(size_of(nest.expressions[id].dtype));
+  }
+  /// Whether the device's tensor cores may compute the dot.
+  [[nodiscard]] bool has_cores_for(ExpressionId dot) const {
+    const Tier tier = nest.expressions[dot].tier;
+    return tier == Tier::fast ? profile.tensor_cores : tier == Tier::tensor && profile.tensor_model;
+  }
+
+  /// The folds along the row.
   [[nodiscard]] std::vector<ExpressionId> row_folds() const;
 
  private:
   [[nodiscard]] bool is_aligned(Size size, int64_t run) const;
   [[nodiscard]] bool steps_in_runs(const Formula& formula, AxisId axis, int64_t run) const;
+  [[nodiscard]] bool stays_in_runs(const FormulaTerm& term, AxisId axis, int64_t run) const;
   [[nodiscard]] bool is_main(const Access& access) const;
   [[nodiscard]] double cost_with_lanes_along(AxisId axis) const;
 };

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "schedule/fold.h"
+#include "schedule/product.h"
 #include "schedule/reorder.h"
 
 namespace samebits::scheduling {
@@ -63,6 +64,8 @@ void StageBuilder::open_grid(AxisId lead) {
   if (analysis.row != kNone) {
     order.insert(lead == analysis.row ? order.end() : order.begin() + 1, analysis.row);
   }
+  // The lower grid digit of a parallel axis goes innermost, so that blocks advance in bands.
+  std::vector<Instruction> bands;
   for (const AxisId axis : order) {
     for (Digit& digit : std::views::reverse(layout.digits[axis])) {
       if (digit.kind != VariableKind::grid) continue;
@@ -73,9 +76,14 @@ void StageBuilder::open_grid(AxisId lead) {
         grid.coordinates = {coordinate_of({digit})};
         grid_limits_.push_back({axis, grid.coordinates[0]});
       }
-      append(std::move(grid));
+      if (grid.axis == kNone && axis != analysis.row) {
+        bands.push_back(std::move(grid));
+      } else {
+        append(std::move(grid));
+      }
     }
   }
+  for (Instruction& band : bands) append(std::move(band));
 }
 
 Point StageBuilder::point() const {
@@ -247,7 +255,9 @@ ValueId StageBuilder::value(ExpressionId expression, const Point& point) {
     if (const auto known = scope.values.find(key); known != scope.values.end())
       return known->second;
   }
-  const ValueId value = compute(expression, point);
+  const auto recipe = recipes.find(expression);
+  const ValueId value =
+      recipe != recipes.end() ? recipe->second(point) : compute(expression, point);
   scopes_[instruction_depths_[value]].values.emplace(std::move(key), value);
   return value;
 }
@@ -282,8 +292,10 @@ ValueId StageBuilder::compute(ExpressionId id, const Point& point) {
     case ExpressionKind::reduce:
     case ExpressionKind::scan:
     case ExpressionKind::dot:
+    case ExpressionKind::decay:
       expect(expression.axis != analysis.row, "the generator folds the row");
-      return fold_inner_axis(*this, id, point);
+      return expression.kind == ExpressionKind::dot ? contract_inner_axis(*this, id, point)
+                                                    : fold_inner_axis(*this, id, point);
   }
   for (size_t i = 0; i < expression.operands.size(); ++i) {
     if (expression.operands[i] != kNone)
@@ -295,10 +307,10 @@ ValueId StageBuilder::compute(ExpressionId id, const Point& point) {
 Instruction StageBuilder::for_fold(Opcode opcode, ExpressionId fold,
                                    std::array<ValueId, 3> operands) const {
   const Expression& expression = analysis.nest.expressions[fold];
-  const bool is_dot = expression.kind == ExpressionKind::dot;
+  const bool adds = expression.kind >= ExpressionKind::dot;
   return {.opcode = opcode,
           .dtype = expression.dtype,
-          .operation = is_dot ? Operation::add : expression.operation,
+          .operation = adds ? Operation::add : expression.operation,
           .operands = operands,
           .expression = fold};
 }
@@ -356,14 +368,18 @@ void StageBuilder::store_outputs(const Point& point, bool spanning_row) {
   for (uint32_t slot = 0; slot < outputs.size(); ++slot) {
     const Output& output = outputs[slot];
     if (((output.axes & ~analysis.parallel) != 0) != spanning_row) continue;
+    Point place = restricted(point, output.axes);
+    ValueId stored = value(output.expression, point);
+    if (before_store) stored = before_store(output, stored, place);
     Instruction store{.opcode = Opcode::store,
                       .dtype = analysis.nest.expressions[output.expression].dtype,
-                      .operands = {value(output.expression, point), kNone, kNone},
+                      .operands = {stored, kNone, kNone},
                       .expression = output.expression,
                       .slot = slot,
-                      .mask = mask_for(output.axes, point),
-                      .coordinates = restricted(point, output.axes)};
+                      .mask = mask_for(output.axes, place),
+                      .coordinates = place};
     store.variables = leaders(store.coordinates, Space::scratch);
+    store.variables.insert(store.variables.end(), idle_registers.begin(), idle_registers.end());
     claim_vector(store, analysis.access_of(output));
     append(std::move(store));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -18,6 +19,12 @@ class StageBuilder {
   Kernel& kernel;
   Layout layout;  ///< Every digit but the loops has its variable.
   Stage stage;
+  /// How to get some expressions at any point, in place of computing them from their operands.
+  std::map<ExpressionId, std::function<ValueId(const Point&)>> recipes;
+  /// May move an output's elements to other threads, and change the point to match.
+  std::function<ValueId(const Output&, ValueId, Point&)> before_store;
+  /// Registers of a fragment that no axis counts.
+  std::vector<VariableId> idle_registers;
 
   /// The point of the layout's digits that have variables.
   [[nodiscard]] Point point() const;

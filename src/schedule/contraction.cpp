@@ -1,88 +1,68 @@
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "graph/orders.h"
 #include "schedule/generators.h"
 #include "schedule/product.h"
+#include "tile/tensor_cores.h"
 
 namespace samebits::scheduling {
 namespace {
 
 using enum VariableKind;
 
-/// Whether a load behind the expression is contiguous along the axis.
-bool reads_along(const Analysis& analysis, ExpressionId id, AxisId axis) {
-  std::vector<bool> used(id + 1);
-  used[id] = true;
-  for (++id; id-- > 0;) {
-    const Expression& expression = analysis.nest.expressions[id];
-    if (!used[id]) continue;
-    if (expression.kind == ExpressionKind::load &&
-        Analysis::is_contiguous(analysis.access_of(id), axis)) {
-      return true;
-    }
-    for (const ExpressionId operand : expression.operands) {
-      if (operand != kNone) used[operand] = true;
-    }
-  }
-  return false;
+int64_t chain_length(const Expression& dot) {
+  return dot.tier == Tier::exact ? kDotChain : kDotSegment;
 }
 
-/// The three levels of Dot's order, from the inside out.
-int level_of(const Digit& digit) {
-  return (digit.stride >= kDotChain ? 1 : 0) + (digit.stride >= kDotSegment ? 1 : 0);
-}
+struct Contraction {
+  StageBuilder& builder;
+  ExpressionId dot;
+  const Digits& digits;
+  const Accumulation& accumulation;
+  const LoopHook& on_loop;
 
-class Contraction {
- public:
-  Contraction(StageBuilder& builder, const Product& product, const FactorSource& source,
-              const LoopHook& on_loop)
-      : builder_(builder), dot_(product.dot), source_(source), on_loop_(on_loop) {}
-
-  ValueId run(int level, Point point) {
-    const AxisId row = builder_.analysis.row;
-    Digits digits;
-    for (const Digit& digit : std::views::reverse(builder_.layout.digits[row])) {
-      const bool is_serial = digit.kind == loop || digit.kind == unrolled;
-      if (is_serial && level_of(digit) == level) digits.push_back(digit);
+  /// The three levels of Dot's order go from the inside out: chains, segments, and their tree.
+  [[nodiscard]] ValueId run(int level, Point point) const {
+    const Expression& expression = builder.analysis.nest.expressions[dot];
+    Digits own;
+    for (const Digit& digit : std::views::reverse(digits)) {
+      const int its_level = (digit.stride >= chain_length(expression) ? 1 : 0) +
+                            (digit.stride >= kDotSegment ? 1 : 0);
+      if ((digit.kind == loop || digit.kind == unrolled) && its_level == level)
+        own.push_back(digit);
     }
-    if (level > 0 && digits.empty()) return run(level - 1, std::move(point));
+    if (level > 0 && own.empty()) return run(level - 1, std::move(point));
 
-    Instruction declaration = builder_.for_fold(Opcode::accumulator, dot_);
+    Instruction declaration = builder.for_fold(Opcode::accumulator, dot);
     declaration.order = level == 2 ? FoldOrder::tree : FoldOrder::chain;
-    const ValueId accumulator = builder_.append(std::move(declaration));
-    Instruction accumulate =
-        builder_.for_fold(Opcode::accumulate, dot_, {accumulator, kNone, kNone});
+    const ValueId accumulator = builder.append(std::move(declaration));
+    Instruction accumulate = builder.for_fold(Opcode::accumulate, dot, {accumulator, kNone, kNone});
     int loops = 0;
-    for (Digit& digit : digits) {
+    for (Digit& digit : own) {
       if (digit.kind == unrolled) {
         accumulate.variables.push_back(digit.variable);
         continue;
       }
-      digit.variable = builder_.open_loop(row, digit, point[row]);
+      digit.variable = builder.open_loop(expression.axis, digit, point[expression.axis]);
       ++loops;
-      if (on_loop_) on_loop_(digit, point);
+      if (on_loop) on_loop(digit, point);
     }
     if (level > 0) {
       accumulate.operands[1] = run(level - 1, std::move(point));
+      builder.append(std::move(accumulate));
     } else {
-      std::ranges::copy(source_(point), accumulate.operands.begin() + 1);
+      accumulation(std::move(accumulate), point);
     }
-    builder_.append(std::move(accumulate));
-    builder_.close_loops(loops);
-    return builder_.append(builder_.for_fold(Opcode::total, dot_, {accumulator, kNone, kNone}));
+    builder.close_loops(loops);
+    return builder.append(builder.for_fold(Opcode::total, dot, {accumulator, kNone, kNone}));
   }
-
- private:
-  StageBuilder& builder_;
-  ExpressionId dot_;
-  const FactorSource& source_;
-  const LoopHook& on_loop_;
 };
 
 }  // namespace
 
-Product::Product(const Analysis& analysis) : dot(analysis.row_folds()[0]) {
+Product::Product(const Analysis& analysis, ExpressionId dot) : dot(dot) {
   const std::vector<Expression>& expressions = analysis.nest.expressions;
   for (size_t side = 0; side < 2; ++side) {
     Factor& factor = factors[side];
@@ -99,8 +79,8 @@ Product::Product(const Analysis& analysis) : dot(analysis.row_folds()[0]) {
         factor.axis = axis;
       }
     }
-    factor.runs_along_row = reads_along(analysis, factor.source, analysis.row) &&
-                            !reads_along(analysis, factor.source, factor.axis);
+    factor.runs_along_row = analysis.reads_along(factor.source, expressions[dot].axis) &&
+                            !analysis.reads_along(factor.source, factor.axis);
   }
   // Lanes want an axis that is long enough for them, and along which the output is contiguous.
   const auto appeal = [&](const Factor& factor) -> std::pair<int64_t, bool> {
@@ -111,20 +91,59 @@ Product::Product(const Analysis& analysis) : dot(analysis.row_folds()[0]) {
   wide = appeal(factors[0]) > appeal(factors[1]) ? 0 : 1;
 }
 
-void lay_out_chain(Layout& layout, AxisId row, int64_t registers, int64_t step) {
-  layout.add_bits(row, unrolled, bits_for(registers));
-  layout.add(row, loop, std::min(step / layout.span(row), layout.remaining(row)));
-  layout.add(row, loop, std::min(kDotChain / layout.span(row), layout.remaining(row)));
+void lay_out_chain(Layout& layout, const Nest& nest, ExpressionId dot, ChainShape shape) {
+  const Expression& expression = nest.expressions[dot];
+  const AxisId axis = expression.axis;
+  if (expression.tier != Tier::exact) {
+    std::vector<Variable> step =
+        fragment_shapes({nest.expressions[expression.operands[0]].dtype})[0].columns;
+    if (!shape.on_cores) std::ranges::fill(step, Variable{});
+    layout.add_digits(axis, step);
+  }
+  layout.add_bits(axis, unrolled, bits_for(shape.registers / layout.span(axis)));
+  for (const int64_t reach : {shape.tile, chain_length(expression)}) {
+    layout.add(axis, loop, std::min(reach / layout.span(axis), layout.remaining(axis)));
+  }
 }
 
-void lay_out_chain_loops(Layout& layout, AxisId row) {
-  layout.add(row, loop, std::min(kDotSegment / kDotChain, layout.remaining(row)));
-  layout.add(row, loop, layout.remaining(row));
+void lay_out_chain_loops(Layout& layout, AxisId axis) {
+  layout.add(axis, loop, std::min(kDotSegment / layout.span(axis), layout.remaining(axis)));
+  layout.add(axis, loop, layout.remaining(axis));
 }
 
-ValueId contract(StageBuilder& builder, const Product& product, const Point& point,
-                 const FactorSource& source, const LoopHook& on_loop) {
-  return Contraction(builder, product, source, on_loop).run(2, point);
+FactorSource computed(StageBuilder& builder, ExpressionId dot, ExpressionId factor) {
+  return [&builder, dot, factor](const Point& point) {
+    return builder.padded(builder.value(factor, point), factor, dot, point);
+  };
+}
+
+Accumulation in_lanes(StageBuilder& builder, FactorSource left, FactorSource right) {
+  return [&builder, left = std::move(left), right = std::move(right)](Instruction accumulate,
+                                                                      const Point& point) {
+    accumulate.operands[1] = left(point);
+    accumulate.operands[2] = right(point);
+    builder.append(std::move(accumulate));
+  };
+}
+
+ValueId contract(StageBuilder& builder, ExpressionId dot, const Digits& digits, const Point& point,
+                 const Accumulation& accumulation, const LoopHook& on_loop) {
+  return Contraction{builder, dot, digits, accumulation, on_loop}.run(2, point);
+}
+
+ValueId contract_inner_axis(StageBuilder& builder, ExpressionId dot, Point point) {
+  const Expression& expression = builder.analysis.nest.expressions[dot];
+  Layout layout(builder.analysis);
+  lay_out_chain(layout, builder.analysis.nest, dot, {.registers = 4});
+  lay_out_chain_loops(layout, expression.axis);
+  Digits& digits = layout.digits[expression.axis];
+  for (Digit& digit : digits) {
+    if (digit.kind == unrolled) builder.declare(digit);
+  }
+  point[expression.axis] = coordinate_of(digits);
+  const Accumulation products = in_lanes(builder, computed(builder, dot, expression.operands[0]),
+                                         computed(builder, dot, expression.operands[1]));
+  return builder.finish(contract(builder, dot, digits, point, products), dot);
 }
 
 void store_product(StageBuilder& builder, const Product& product, const Point& point,
@@ -134,11 +153,11 @@ void store_product(StageBuilder& builder, const Product& product, const Point& p
 }
 
 void generate_contraction(const Analysis& analysis, bool plain, Kernel& kernel) {
-  const Product product(analysis);
-  if (!plain && analysis.profile.async_copy && generate_staged_product(analysis, product, kernel)) {
-    return;
-  }
-  generate_direct_product(analysis, product, plain, kernel);
+  const Product product(analysis, analysis.row_folds()[0]);
+  const bool is_done = !plain && analysis.profile.async_copy &&
+                       (generate_queued_product(analysis, product, kernel) ||
+                        generate_staged_product(analysis, product, kernel));
+  if (!is_done) generate_direct_product(analysis, product, plain, kernel);
 }
 
 }  // namespace samebits::scheduling

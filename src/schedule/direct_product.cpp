@@ -22,6 +22,10 @@ struct DirectPlan {
   bool splits = false;
 };
 
+bool is_replayed(const Analysis& analysis, const Product& product) {
+  return analysis.nest.expressions[product.dot].tier != Tier::exact;
+}
+
 /// The unrolled steps along the contracted axis, so that they need no mask if that is possible.
 int64_t whole_steps(const Analysis& analysis, int64_t wanted) {
   while (analysis.range(analysis.row).divisor % wanted != 0) wanted /= 2;
@@ -49,34 +53,39 @@ void lay_out_gpu(const Analysis& analysis, const Product& product, DirectPlan& p
   if (many_rows) layout.add_bits(rows, unrolled, 2);
   const double units = analysis.profile.units;
   if (layout.parallel_tiles() >= 8 * units) layout.spread_bits(order, warp, 2);
-  lay_out_chain(layout, analysis.row, analysis.affordable_items(many_rows ? 8 : 32), kDotChain);
-  if (layout.parallel_tiles() < 4 * units && analysis.range(analysis.row).least > 2 * kDotChain) {
+  const bool replays = is_replayed(analysis, product);
+  lay_out_chain(layout, analysis.nest, product.dot,
+                {replays ? 1 : analysis.affordable_items(many_rows ? 8 : 32)});
+  if (!replays && layout.parallel_tiles() < 4 * units &&
+      analysis.range(analysis.row).least > 2 * kDotChain) {
     split_chains(analysis, plan);
   }
 }
 
 void lay_out_cpu(const Analysis& analysis, const Product& product, DirectPlan& plan) {
-  constexpr int64_t kTileRows = 6;
+  const bool replays = is_replayed(analysis, product);
+  const int64_t most_rows = replays ? 4 : 6;
   constexpr int64_t kPanelBytes = 256;
   const Profile& profile = analysis.profile;
   const AxisId row = analysis.row;
   Layout& layout = plan.layout;
-  if (analysis.volume(analysis.parallel) < 4 &&
+  if (!replays && analysis.volume(analysis.parallel) < 4 &&
       analysis.range(row).least > profile.lanes * kDotChain) {
-    lay_out_chain(layout, row, profile.lanes, kDotChain);
+    lay_out_chain(layout, analysis.nest, product.dot, {profile.lanes});
     split_chains(analysis, plan);
     return;
   }
   const AxisId rows = product.rows().axis == plan.lead ? kNone : product.rows().axis;
   const int64_t height = rows == kNone ? 1 : analysis.most(rows);
   const bool turns = product.columns().runs_along_row || product.columns().axis == kNone;
-  plan.packs = height > (turns ? kTileRows : 2 * kTileRows) && product.columns().axis != kNone &&
+  plan.packs = height > (turns ? most_rows : 2 * most_rows) && product.columns().axis != kNone &&
                analysis.most(row) <= kDotSegment;
 
   // Accumulators take three quarters of the registers.
   const auto size = static_cast<int64_t>(size_of(analysis.nest.expressions[product.dot].dtype));
-  const int64_t tile_rows = ceil_quotient(height, ceil_quotient(height, kTileRows));
+  const int64_t tile_rows = ceil_quotient(height, ceil_quotient(height, most_rows));
   int64_t vectors = int64_t{profile.vector_registers} * 3 / size / tile_rows;
+  if (replays) vectors = 2;
   if (turns && !plan.packs) vectors = 1;
   layout.add_simd_lanes(plan.lead);
   layout.add_bits(plan.lead, unrolled, bits_for(std::min<int64_t>(vectors, 8) + 1) - 1);
@@ -93,8 +102,8 @@ void lay_out_cpu(const Analysis& analysis, const Product& product, DirectPlan& p
         rows, loop,
         std::max(ceil_quotient(tiles, std::max<int64_t>(pieces, 1)), std::min<int64_t>(tiles, 8)));
   }
-  lay_out_chain(layout, row, turns && !plan.packs ? profile.lanes : whole_steps(analysis, 4),
-                kDotChain);
+  lay_out_chain(layout, analysis.nest, product.dot,
+                {turns && !plan.packs ? profile.lanes : whole_steps(analysis, 4)});
 }
 
 /// The wide factor's part for one task, with dimensions (column in a tile, contracted axis, tile).
@@ -216,7 +225,7 @@ void generate_direct_product(const Analysis& analysis, const Product& product, b
                   columns != kNone ? columns : analysis.lead_axis(analysis.parallel)};
   if (plain) {
     plan.layout.add_simd_lanes(plan.lead);
-    lay_out_chain(plan.layout, analysis.row, 1, kDotChain);
+    lay_out_chain(plan.layout, analysis.nest, product.dot, {});
   } else if (analysis.is_gpu()) {
     lay_out_gpu(analysis, product, plan);
   } else {
@@ -237,17 +246,15 @@ void generate_direct_product(const Analysis& analysis, const Product& product, b
     loops += builder.open_loops(product.rows().axis, point);
     loops += builder.open_loops(plan.lead, point);
   }
-  const FactorSource source = [&](const Point& inner) {
-    std::array<ValueId, 2> values{};
-    for (size_t side = 0; side < 2; ++side) {
-      const ExpressionId factor = product.factors[side].expression;
-      const ValueId value =
-          panel && side == product.wide ? panel->read(inner) : builder.value(factor, inner);
-      values[side] = builder.padded(value, factor, product.dot, inner);
-    }
-    return values;
+  const auto source = [&](size_t side) -> FactorSource {
+    const ExpressionId factor = product.factors.at(side).expression;
+    if (!panel || side != product.wide) return computed(builder, product.dot, factor);
+    return [&, factor](const Point& inner) {
+      return builder.padded(panel->read(inner), factor, product.dot, inner);
+    };
   };
-  const ValueId total = contract(builder, product, point, source);
+  const ValueId total = contract(builder, product.dot, builder.layout.digits[analysis.row], point,
+                                 in_lanes(builder, source(0), source(1)));
   if (plan.splits) {
     const uint32_t region = park_chains(builder, product, total);
     builder.commit();

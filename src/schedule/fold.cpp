@@ -43,17 +43,6 @@ Digits of_kind(const Digits& digits, VariableKind kind) {
   return found;
 }
 
-/// The part of a coordinate that falls within one digit, counted in that digit's strides.
-Affine part_within(const Affine& coordinate, const Digit& digit) {
-  Affine part;
-  for (const AffineTerm& term : coordinate.terms) {
-    if (term.coefficient >= digit.stride && term.coefficient < digit.stride * digit.extent) {
-      part.terms.push_back({term.variable, term.coefficient / digit.stride});
-    }
-  }
-  return part;
-}
-
 }  // namespace
 
 bool any_ordered(const Nest& nest, const std::vector<ExpressionId>& reductions) {

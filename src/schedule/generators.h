@@ -12,6 +12,8 @@ void generate_map(const Analysis& analysis, bool plain, Kernel& kernel);
 void generate_row(const Analysis& analysis, bool plain, Kernel& kernel);
 /// One scan along the row.
 void generate_scan(const Analysis& analysis, bool plain, Kernel& kernel);
+/// Decays along the row, with the scans, reductions and dots that they nest.
+void generate_decay(const Analysis& analysis, bool plain, Kernel& kernel);
 /// One dot along the row.
 void generate_contraction(const Analysis& analysis, bool plain, Kernel& kernel);
 

@@ -26,7 +26,11 @@ double Layout::parallel_tiles() const {
 
 int Layout::used_bits(VariableKind kind) const {
   int count = 0;
-  for (const Digits& axis : digits) count += std::ranges::count(axis, kind, &Digit::kind);
+  for (const Digits& axis : digits) {
+    for (const Digit& digit : axis) {
+      if (digit.kind == kind) count = std::max(count, digit.bit + 1);
+    }
+  }
   return count;
 }
 
@@ -36,6 +40,10 @@ void Layout::add(AxisId axis, VariableKind kind, int64_t extent) {
 
 void Layout::add_bit(AxisId axis, VariableKind kind) {
   digits[axis].push_back({kind, 2, span(axis), is_hardware_bit(kind) ? used_bits(kind) : 0});
+}
+
+void Layout::add_digits(AxisId axis, std::span<const Variable> bits) {
+  for (const Variable& bit : bits) digits[axis].push_back({bit.kind, 2, span(axis), bit.bit});
 }
 
 int Layout::add_bits(AxisId axis, VariableKind kind, int count) {
@@ -82,6 +90,20 @@ void Layout::add_grid() {
 void add_term(Affine& affine, VariableId variable, int64_t coefficient) {
   const auto place = std::ranges::lower_bound(affine.terms, variable, {}, &AffineTerm::variable);
   affine.terms.insert(place, {variable, coefficient});
+}
+
+Affine part_within(const Affine& coordinate, const Digit& digit) {
+  Affine part;
+  for (const AffineTerm& term : coordinate.terms) {
+    if (term.coefficient >= digit.stride && term.coefficient < digit.stride * digit.extent) {
+      part.terms.push_back({term.variable, term.coefficient / digit.stride});
+    }
+  }
+  return part;
+}
+
+void round_down(Affine& coordinate, int64_t span) {
+  std::erase_if(coordinate.terms, [&](const AffineTerm& term) { return term.coefficient < span; });
 }
 
 Affine coordinate_of(const Digits& digits) {

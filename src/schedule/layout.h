@@ -39,7 +39,7 @@ class Layout {
   [[nodiscard]] int remaining_bits(AxisId axis) const { return bits_for(remaining(axis)); }
   /// The spans that cover the parallel axes at their typical extents.
   [[nodiscard]] double parallel_tiles() const;
-  /// The bits of a kind that have been given out.
+  /// The lane, warp or cluster bits that have been given out.
   [[nodiscard]] int used_bits(VariableKind kind) const;
   [[nodiscard]] int free_lanes() const {
     return bits_for(analysis_->profile.lanes) - used_bits(VariableKind::lane);
@@ -47,6 +47,8 @@ class Layout {
 
   /// Adds a register, loop or grid digit, unless its extent is 1.
   void add(AxisId axis, VariableKind kind, int64_t extent);
+  /// Adds these bits, however short the axis. Other axes may use the same lanes and warps.
+  void add_digits(AxisId axis, std::span<const Variable> bits);
   /// Adds up to `count` binary digits, stopping once the axis is covered. Returns how many are
   /// left.
   int add_bits(AxisId axis, VariableKind kind, int count);
@@ -65,6 +67,12 @@ class Layout {
 
 /// Adds `coefficient * variable`.
 void add_term(Affine& affine, VariableId variable, int64_t coefficient);
+
+/// The part of a coordinate that falls within one digit, counted in that digit's strides.
+Affine part_within(const Affine& coordinate, const Digit& digit);
+
+/// Drops the digits below `span`.
+void round_down(Affine& coordinate, int64_t span);
 
 /// The sum of the digits that have variables.
 Affine coordinate_of(const Digits& digits);

@@ -17,7 +17,7 @@ struct Factor {
 
 /// A dot, seen as a matrix product.
 struct Product {
-  explicit Product(const Analysis& analysis);
+  Product(const Analysis& analysis, ExpressionId dot);
 
   ExpressionId dot = kNone;
   std::array<Factor, 2> factors;
@@ -27,27 +27,49 @@ struct Product {
   [[nodiscard]] const Factor& rows() const { return factors[1 - wide]; }
 };
 
-/// Gives both factors at a point, inside all the loops of the contracted axis.
-using FactorSource = std::function<std::array<ValueId, 2>(const Point&)>;
+/// The way to the digits of a contracted axis.
+struct ChainShape {
+  int64_t registers =
+      1;             ///< How much of the axis is unrolled, at least a step of the tensor cores.
+  int64_t tile = 0;  ///< If set, a loop counts up to this much, and the next one counts tiles.
+  bool on_cores = false;  ///< The lowest digits are a fragment's.
+};
+
+/// Adds the digits of a dot's axis up to the end of a chain.
+void lay_out_chain(Layout& layout, const Nest& nest, ExpressionId dot, ChainShape shape);
+/// Adds loops over the chains of a segment and over the segments.
+void lay_out_chain_loops(Layout& layout, AxisId axis);
+
+/// Completes and appends an `accumulate`, whose variables are the unrolled digits, at a point
+/// inside all the loops of the contracted axis.
+using Accumulation = std::function<void(Instruction, const Point&)>;
+/// Gives a factor at such a point.
+using FactorSource = std::function<ValueId(const Point&)>;
 /// Runs on entering a loop of the contracted axis.
 using LoopHook = std::function<void(const Digit&, const Point&)>;
 
-/// Adds the digits of the contracted axis: `registers` unrolled steps, a loop up to `step`, and a
-/// loop up to the end of a chain.
-void lay_out_chain(Layout& layout, AxisId row, int64_t registers, int64_t step);
-/// Adds loops over the chains of a segment and over the segments.
-void lay_out_chain_loops(Layout& layout, AxisId row);
+/// The factor, computed from its operands and padded.
+FactorSource computed(StageBuilder& builder, ExpressionId dot, ExpressionId factor);
+/// Each lane multiplies its own elements.
+Accumulation in_lanes(StageBuilder& builder, FactorSource left, FactorSource right);
 
-/// Runs the loops of the contracted axis in Dot's order, and returns the unfinished total.
-ValueId contract(StageBuilder& builder, const Product& product, const Point& point,
-                 const FactorSource& source, const LoopHook& on_loop = {});
+/// Runs the loops among `digits` in Dot's order, and returns the unfinished total.
+ValueId contract(StageBuilder& builder, ExpressionId dot, const Digits& digits, const Point& point,
+                 const Accumulation& accumulation, const LoopHook& on_loop = {});
+
+/// Computes a dot over an inner axis, each lane on its own.
+ValueId contract_inner_axis(StageBuilder& builder, ExpressionId dot, Point point);
 
 /// Finishes the dot, and computes and stores the outputs.
 void store_product(StageBuilder& builder, const Product& product, const Point& point,
                    ValueId total);
 
-/// Tiles that stream through rings in shared memory. Returns false, having done nothing, if the
-/// product is too small for that to pay.
+// The first two of these forms return false, having done nothing, if they do not suit the product.
+
+/// Warpgroups that multiply what a producer puts into queues.
+bool generate_queued_product(const Analysis& analysis, const Product& product, Kernel& kernel);
+
+/// Tiles that stream through rings in shared memory.
 bool generate_staged_product(const Analysis& analysis, const Product& product, Kernel& kernel);
 
 /// Register tiles that read global memory or, on a CPU, a packed panel.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "tile/words.h"
+
 namespace samebits::scheduling {
 namespace {
 
@@ -19,39 +21,8 @@ int64_t registers_of(const Stage& stage, const VariableSet& varies, DType dtype)
 }  // namespace
 
 bool is_pure(Opcode opcode) {
-  using enum Opcode;
-  switch (opcode) {
-    case constant:
-    case scalar:
-    case position:
-    case test:
-    case load:
-    case map:
-    case identity:
-    case pad:
-    case reduce:
-    case total:
-    case finish:
-    case pick:
-    case choose:
-    case combine:
-    case previous:
-    case read: return true;
-    case grid:
-    case loop:
-    case end:
-    case bound:
-    case store:
-    case accumulator:
-    case accumulate:
-    case prefix:
-    case write:
-    case copy:
-    case commit:
-    case wait:
-    case barrier: break;
-  }
-  return false;
+  return words::has_value(opcode) && opcode != Opcode::bound && opcode != Opcode::accumulator &&
+         opcode != Opcode::prefix;
 }
 
 std::vector<Instruction> rearranged(std::vector<Instruction> instructions,

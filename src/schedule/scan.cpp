@@ -92,7 +92,7 @@ class TileScan {
     return value;
   }
 
-  /// Returns the prefix after each element, given those around the tile.
+  /// Returns each element's prefix, given those around the tile.
   ValueId go_down(Prefixes prefixes) {
     for (size_t step = steps_.size(); step-- > 0;) {
       const auto [variable, left] = steps_[step];
@@ -103,7 +103,7 @@ class TileScan {
         prefixes = {own_warps(prefixes.before), own_warps(prefixes.after)};
       }
     }
-    return prefixes.after;
+    return builder_.analysis.nest.expressions[scan_].exclusive ? prefixes.before : prefixes.after;
   }
 
   ValueId combine(ValueId prefix, ValueId total) {

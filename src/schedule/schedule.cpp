@@ -12,6 +12,8 @@ Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions option
   const std::vector<ExpressionId> folds = analysis.row_folds();
   if (folds.empty()) {
     generate_map(analysis, options.plain, kernel);
+  } else if (nest.expressions[folds.back()].kind == ExpressionKind::decay) {
+    generate_decay(analysis, options.plain, kernel);
   } else if (nest.expressions[folds[0]].kind == ExpressionKind::reduce) {
     generate_row(analysis, options.plain, kernel);
   } else if (nest.expressions[folds[0]].kind == ExpressionKind::scan) {

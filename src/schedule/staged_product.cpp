@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "graph/orders.h"
-#include "schedule/product.h"
+#include "schedule/filling.h"
+#include "schedule/fragments.h"
 
 namespace samebits::scheduling {
 namespace {
@@ -12,10 +13,7 @@ using enum VariableKind;
 
 constexpr int64_t kSlots = 3;
 constexpr int64_t kVectorBytes = 16;
-
-int64_t element_bytes(const Analysis& analysis, ExpressionId expression) {
-  return static_cast<int64_t>(size_of(analysis.nest.expressions[expression].dtype));
-}
+constexpr int64_t kLeastStep = 16;
 
 /// How many bits of one factor's axis each part of a block counts.
 struct SideBits {
@@ -48,7 +46,7 @@ std::array<SideBits, 2> choose_tile(const Analysis& analysis, const Product& pro
     }
   };
   for (int bit = 0; bit < bits_for(analysis.profile.lanes); ++bit) grow(&SideBits::lanes, 5);
-  const int most_registers = element_bytes(analysis, product.dot) == 4 ? 3 : 2;
+  const int most_registers = analysis.element_bytes(product.dot) == 4 ? 3 : 2;
   const bool is_matrix = length[0] > 0 && length[1] > 0;
   for (int bit = 0; bit < 2 && is_matrix; ++bit) grow(&SideBits::registers, most_registers);
   for (int bit = 0; bit < 2 && has_blocks(2); ++bit) grow(&SideBits::warps, 2);
@@ -61,80 +59,55 @@ std::array<SideBits, 2> choose_tile(const Analysis& analysis, const Product& pro
 /// One factor's ring, with dimensions (sequence, own axis, contracted axis).
 class Ring {
  public:
-  Ring(StageBuilder& builder, const Factor& factor, int64_t width, int64_t step)
-      : builder_(builder), factor_(factor), width_(width), step_(step) {
+  Ring(StageBuilder& builder, ExpressionId dot, const Factor& factor, TileSide own, TileSide depth)
+      : builder_(builder),
+        factor_(factor),
+        own_(own),
+        depth_(depth),
+        region_(builder.kernel.regions.size()),
+        along_depth_(factor.runs_along_row || factor.axis == kNone),
+        filling_(builder, dot, factor.source, along_depth_ ? depth : own,
+                 along_depth_ ? own : depth, builder.layout.used_bits(warp)) {
     const Analysis& analysis = builder.analysis;
-    const int64_t vector = kVectorBytes / element_bytes(analysis, factor.source);
-    const bool along_row = factor.runs_along_row || factor.axis == kNone;
+    const int64_t vector = kVectorBytes / analysis.element_bytes(factor.source);
     // Rows that start one vector apart, modulo the banks, can be read without conflicts.
-    const int64_t pitch = along_row ? step + (width > 1 ? vector : 0) : width;
-    const int64_t cells = pitch * (along_row ? width : step);
+    const bool staggers = along_depth_ ? own.span > 1 : analysis.has_cores_for(dot);
+    const int64_t pitch = (along_depth_ ? depth : own).span + (staggers ? vector : 0);
+    const int64_t cells = pitch * (along_depth_ ? own : depth).span;
     builder.kernel.regions.push_back(
         {.dtype = analysis.nest.expressions[factor.source].dtype,
          .dimensions = {{kSlots, (cells + vector - 1) / vector * vector},
-                        {width, along_row ? pitch : 1},
-                        {step, along_row ? 1 : pitch}},
+                        {own.span, along_depth_ ? pitch : 1},
+                        {depth.span, along_depth_ ? 1 : pitch}},
          .ring = true});
-    region_ = builder.kernel.regions.size() - 1;
-    lay_out_filling(along_row, vector);
   }
 
   /// Starts moving the tile with that sequence number into its slot.
-  void fill(const Product& product, const Affine& sequence) {
-    const Analysis& analysis = builder_.analysis;
+  void fill(const Affine& sequence) const {
     Point point = builder_.point();
-    point[analysis.row] = within_[1];
-    point[analysis.row].constant = sequence.constant * step_;
+    point[depth_.axis] = {sequence.constant * depth_.span};
     for (const AffineTerm& term : sequence.terms) {
-      add_term(point[analysis.row], term.variable, term.coefficient * step_);
+      add_term(point[depth_.axis], term.variable, term.coefficient * depth_.span);
     }
-    if (factor_.axis != kNone) {
-      Affine& own = point[factor_.axis];
-      std::erase_if(own.terms, [&](const AffineTerm& term) { return term.coefficient < width_; });
-      for (const AffineTerm& term : within_[0].terms)
-        add_term(own, term.variable, term.coefficient);
-    }
-    std::vector<Affine> cell{sequence, within_[0], within_[1]};
-    if (is_plain_load()) {
-      Instruction copy = builder_.load(factor_.source, point);
-      const AxisId run = within_is_row_ ? analysis.row : factor_.axis;
-      const int64_t bytes =
-          std::max<int64_t>(copy.count, 1) * element_bytes(analysis, factor_.source);
-      if (bytes >= 4 && (copy.count <= 1 || copy.axis == run)) {
-        copy.opcode = Opcode::copy;
-        copy.slot = region_;
-        copy.mask |= axis_bit(analysis.row);
-        copy.variables = builder_.leaders(cell, Space::shared);
-        copy.cell = std::move(cell);
-        builder_.append(std::move(copy));
-        return;
-      }
-    }
-    const ValueId value = builder_.value(factor_.source, point);
-    builder_.write(region_, builder_.pad(value, product.dot, point[analysis.row]), std::move(cell));
+    point = filling_.within_tile_of(point);
+    filling_.fill(region_, point, cell_at(point, sequence));
   }
 
   /// The factor at a point within the tile that has that sequence number.
-  ValueId read(const Point& point, const Affine& sequence) {
-    const auto within = [&](AxisId axis, int64_t span) {
-      Affine part = axis == kNone ? Affine{} : point[axis];
-      std::erase_if(part.terms, [&](const AffineTerm& term) { return term.coefficient >= span; });
-      return part;
-    };
-    const std::vector<Affine> cell{sequence, within(factor_.axis, width_),
-                                   within(builder_.analysis.row, step_)};
-    return cast(factor_.expression, builder_.read(region_, factor_.source, cell));
+  [[nodiscard]] ValueId read(const Point& point, const Affine& sequence) const {
+    return cast(factor_.expression,
+                builder_.read(region_, factor_.source, cell_at(point, sequence)));
   }
 
  private:
-  [[nodiscard]] bool is_plain_load() const {
-    const Expression& source = builder_.analysis.nest.expressions[factor_.source];
-    return source.kind == ExpressionKind::load && source.operands[0] == kNone &&
-           builder_.analysis.depends(factor_.source, builder_.analysis.row);
+  [[nodiscard]] std::vector<Affine> cell_at(const Point& point, const Affine& sequence) const {
+    return {sequence,
+            own_.axis == kNone ? Affine{} : part_within(point[own_.axis], {.extent = own_.span}),
+            part_within(point[depth_.axis], {.extent = depth_.span})};
   }
 
   /// Applies the casts that lead from the source to `expression`.
-  ValueId cast(ExpressionId expression, ValueId source) {
+  [[nodiscard]] ValueId cast(ExpressionId expression, ValueId source) const {
     if (expression == factor_.source) return source;
     const Expression& map = builder_.analysis.nest.expressions[expression];
     return builder_.append({.opcode = Opcode::map,
@@ -144,102 +117,117 @@ class Ring {
                             .expression = expression});
   }
 
-  /// The whole block fills a tile: a vector for each thread, threads next, then more registers.
-  void lay_out_filling(bool along_row, int64_t vector) {
-    const Analysis& analysis = builder_.analysis;
-    within_is_row_ = along_row;
-    const int64_t run = is_plain_load()
-                            ? analysis.run_length(analysis.access_of(factor_.source),
-                                                  along_row ? analysis.row : factor_.axis, vector)
-                            : 1;
-    Digits parts(bits_for(run));
-    for (const VariableKind kind : {lane, warp}) {
-      for (int bit = 0; bit < bits_for(geometry(builder_.stage, kind)); ++bit) {
-        parts.push_back({.kind = kind, .bit = bit});
-      }
-    }
-    size_t next = 0;
-    for (const bool is_row : {along_row, !along_row}) {
-      for (int64_t stride = 1; stride < (is_row ? step_ : width_); stride *= 2) {
-        Digit digit = next < parts.size() ? parts[next++] : Digit{};
-        builder_.declare(digit);
-        add_term(within_[is_row ? 1 : 0], digit.variable, stride);
-      }
-    }
-  }
-
   StageBuilder& builder_;
   const Factor& factor_;
-  int64_t width_;
-  int64_t step_;
-  uint32_t region_ = kNone;
-  bool within_is_row_ = false;
-  std::array<Affine, 2> within_;  ///< The filling threads' cell: own axis, then contracted axis.
+  TileSide own_;
+  TileSide depth_;
+  uint32_t region_;
+  bool along_depth_;
+  Filling filling_;
 };
 
 void lay_out_side(const Analysis& analysis, const Factor& factor, SideBits bits, Layout& layout) {
   if (factor.axis == kNone) return;
   // Registers come first where that makes a vector in shared memory.
-  const int vector =
-      factor.runs_along_row
-          ? 0
-          : std::min(bits.registers,
-                     bits_for(kVectorBytes / element_bytes(analysis, factor.source)));
+  const int vector = factor.runs_along_row
+                         ? 0
+                         : std::min(bits.registers,
+                                    bits_for(kVectorBytes / analysis.element_bytes(factor.source)));
   layout.add_bits(factor.axis, unrolled, vector);
   layout.add_bits(factor.axis, lane, bits.lanes);
   layout.add_bits(factor.axis, unrolled, bits.registers - vector);
   layout.add_bits(factor.axis, warp, bits.warps);
 }
 
-}  // namespace
-
-bool generate_staged_product(const Analysis& analysis, const Product& product, Kernel& kernel) {
-  constexpr int64_t kSlotBytes = 32 << 10;
-  constexpr int64_t kLeastStep = 16;
-  const AxisId row = analysis.row;
+/// Returns how much of the contracted axis to unroll, or 0 if rings would not pay.
+int64_t lay_out_lanes(const Analysis& analysis, const Product& product, Layout& layout) {
   const std::array<SideBits, 2> sides = choose_tile(analysis, product);
-  Layout layout(analysis);
+  int64_t narrowest = kVectorBytes;
   for (const size_t side : {product.wide, 1 - product.wide}) {
     lay_out_side(analysis, product.factors[side], sides[side], layout);
+    narrowest = std::min(narrowest, analysis.element_bytes(product.factors[side].source));
   }
+  const int64_t depth = analysis.most(analysis.row);
   const bool shares_both = std::min(sides[0].sum(), sides[1].sum()) >= 3;
   const bool turns_rows =
       product.columns().runs_along_row && layout.parallel_tiles() >= analysis.profile.units;
-  const bool starves =
-      4 * layout.parallel_tiles() < analysis.profile.units && analysis.most(row) > kDotSegment;
-  if (layout.free_lanes() > 0 || analysis.most(row) <= kLeastStep || starves ||
-      !(shares_both || turns_rows)) {
-    return false;
-  }
+  const bool starves = 4 * layout.parallel_tiles() < analysis.profile.units && depth > kDotSegment;
+  if (layout.free_lanes() > 0 || depth <= kLeastStep || starves || !(shares_both || turns_rows))
+    return 0;
+  return sides[0].registers + sides[1].registers > 4
+             ? 16
+             : std::max<int64_t>(kVectorBytes / narrowest, 8);
+}
 
-  int64_t bytes = 0;
-  int64_t narrowest = kVectorBytes;
-  for (size_t side = 0; side < 2; ++side) {
-    const int64_t size = element_bytes(analysis, product.factors[side].source);
-    bytes += size << sides[side].sum();
-    narrowest = std::min(narrowest, size);
-  }
-  // A thread's share of a slot is unrolled, so a small block takes a small slot.
+/// Grows a block from one fragment, by warps and then by registers, while there are blocks enough.
+void lay_out_fragments(const Analysis& analysis, AxisId rows, AxisId columns, Layout& layout) {
+  lay_out_fragment_rows(layout, rows, false);
+  lay_out_fragment_columns(layout, columns, 3);
+  const auto grow = [&](AxisId axis, VariableKind kind, double blocks) {
+    if (axis != kNone && layout.parallel_tiles() >= blocks * analysis.profile.units)
+      layout.add_bits(axis, kind, 1);
+  };
+  for (const AxisId axis : {columns, columns}) grow(axis, unrolled, 2);
+  for (const AxisId axis : {rows, rows, columns}) grow(axis, warp, 2);
+  for (const AxisId axis : {rows, rows, columns}) grow(axis, unrolled, 4);
+}
+
+/// How much of the contracted axis a slot holds. A thread's share of a slot is unrolled, so a small
+/// block takes a small slot.
+int64_t choose_step(const Analysis& analysis, const Layout& layout, int64_t bytes_per_step) {
+  const int64_t kSlotBytes = 32 << 10;
   const int64_t slot_bytes = std::min(kSlotBytes, (kSlotBytes / 4) << layout.used_bits(warp));
   int64_t step = kLeastStep;
-  while (2 * step * bytes <= slot_bytes && 4 * step <= std::min(analysis.most(row), 2 * kDotChain))
+  while (2 * step * bytes_per_step <= slot_bytes &&
+         4 * step <= std::min(analysis.most(analysis.row), 2 * kDotChain)) {
     step *= 2;
-  const bool holds_many = sides[0].registers + sides[1].registers > 4;
-  lay_out_chain(layout, row, holds_many ? 16 : std::max<int64_t>(kVectorBytes / narrowest, 8),
-                step);
+  }
+  return step;
+}
+
+}  // namespace
+
+bool generate_staged_product(const Analysis& analysis, const Product& product, Kernel& kernel) {
+  const AxisId row = analysis.row;
+  const bool on_cores = analysis.has_cores_for(product.dot);
+  if (!on_cores && analysis.nest.expressions[product.dot].tier != Tier::exact) return false;
+  // A fragment has 16 rows and 8 columns, so a skinny product lies the other way.
+  const AxisId short_axis = product.rows().axis;
+  const bool is_skinny = short_axis == kNone || analysis.most(short_axis) <= 8;
+  size_t left = 0;
+  if (on_cores) left = is_skinny ? product.wide : 1 - product.wide;
+  const std::array factors{product.factors.at(left), product.factors.at(1 - left)};
+  Layout layout(analysis);
+  if (on_cores) lay_out_fragments(analysis, factors[0].axis, factors[1].axis, layout);
+  const int64_t registers = on_cores ? 32 : lay_out_lanes(analysis, product, layout);
+  if (registers == 0) return false;
+
+  std::array<TileSide, 2> sides;
+  int64_t bytes = 0;
+  for (size_t side = 0; side < 2; ++side) {
+    const AxisId axis = factors.at(side).axis;
+    sides.at(side) = {axis, axis == kNone ? 1 : layout.span(axis)};
+    bytes += analysis.element_bytes(factors.at(side).source) * sides.at(side).span;
+  }
+  const int64_t step = choose_step(analysis, layout, bytes);
+  lay_out_chain(layout, analysis.nest, product.dot, {std::min(registers, step), step, on_cores});
   lay_out_chain_loops(layout, row);
   layout.add_grid();
-  kernel.name = "product_staged";
+  kernel.name = on_cores ? "product_fragments" : "product_staged";
 
   StageBuilder builder(analysis, kernel, layout, product.columns().axis);
-  std::array<Ring, 2> rings{Ring(builder, product.factors[0], int64_t{1} << sides[0].sum(), step),
-                            Ring(builder, product.factors[1], int64_t{1} << sides[1].sum(), step)};
+  std::vector<Ring> rings;
+  for (size_t side = 0; side < 2 && analysis.most(row) > step; ++side) {
+    rings.emplace_back(builder, product.dot, factors.at(side), sides.at(side), TileSide{row, step});
+  }
   const auto fill = [&](const Affine& sequence) {
-    for (Ring& ring : rings) ring.fill(product, sequence);
+    for (const Ring& ring : rings) ring.fill(sequence);
     builder.append({.opcode = Opcode::commit});
   };
-  fill({.terms = {{builder.open_loop(kSlots - 1), 1}}});
-  builder.close_loops();
+  if (!rings.empty()) {
+    fill({.terms = {{builder.open_loop(kSlots - 1), 1}}});
+    builder.close_loops();
+  }
 
   Affine sequence;
   const LoopHook advance = [&](const Digit& digit, const Point&) {
@@ -249,11 +237,19 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
     builder.barrier();
     fill({kSlots - 1, sequence.terms});
   };
-  const FactorSource source = [&](const Point& point) {
-    return std::array{rings[0].read(point, sequence), rings[1].read(point, sequence)};
+  const auto source = [&](size_t side) -> FactorSource {
+    if (rings.empty()) return computed(builder, product.dot, factors.at(side).expression);
+    return [&, side](const Point& point) { return rings[side].read(point, sequence); };
   };
-  const ValueId total = contract(builder, product, builder.point(), source, advance);
-  builder.append({.opcode = Opcode::wait});
+  const Digits& digits = builder.layout.digits[row];
+  const Accumulation accumulation =
+      on_cores
+          ? on_tensor_cores(builder, digits, {sides[0].axis, source(0)}, {sides[1].axis, source(1)})
+          : in_lanes(builder, source(0), source(1));
+  const ValueId total =
+      contract(builder, product.dot, digits, builder.point(), accumulation, advance);
+  if (!rings.empty()) builder.append({.opcode = Opcode::wait});
+  if (on_cores) widen_stores(builder, sides[1].axis);
   store_product(builder, product, builder.point(), total);
   builder.commit();
   return true;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <samebits/device.h>
+
 #include <array>
 #include <cstdint>
 #include <span>
@@ -82,12 +84,15 @@ enum class ExpressionKind : uint8_t {
   reduce,  ///< As Graph's, along `axis`, on which the result then does not depend.
   scan,    ///< As Graph's, along `axis`.
   dot,     ///< The sum of the two operands' products along `axis`, in Dot's order.
+  decay,   ///< As Graph's, along `axis`.
 };
 
 struct Expression {
   ExpressionKind kind = ExpressionKind::constant;
   DType dtype = DType::float32;
   Operation operation = Operation::add;
+  Tier tier = Tier::exact;  ///< The arithmetic of a `dot`.
+  bool exclusive = false;   ///< Of a `scan`.
   /// Earlier expressions, then kNone. A `position`, `test` or `load` has one if, and only if, its
   /// formula or guard has an `operand` atom; the guard of a `bound` has no such atom.
   std::array<ExpressionId, 3> operands{kNone, kNone, kNone};
@@ -102,7 +107,7 @@ struct Expression {
 enum class AxisRole : uint8_t {
   parallel,  ///< Every output spans it. There is at least one, if only of extent 1.
   row,       ///< At most one: the axis that the kernel's threads fold or scan together.
-  inner,     ///< A short axis of constant extent that one `reduce` folds away.
+  inner,     ///< A short axis of constant extent that is folded away within a thread or a block.
 };
 
 struct Axis {

@@ -167,6 +167,8 @@ class KernelParser {
       result.dimensions.push_back({extent, lexer_.integer()});
     });
     result.ring = lexer_.accept("ring");
+    if (lexer_.accept("depth")) result.depth = small_integer();
+    if (lexer_.accept("swizzle")) result.swizzle = small_integer();
     return result;
   }
 
@@ -192,7 +194,10 @@ class KernelParser {
     Expression result{one_of<ExpressionKind>(kExpressionKinds, "a kind of expression")};
     for (size_t operands = 0; !lexer_.at_line_end();) {
       if (accept_common(result, operands, lexer_.accept_numbered('e'))) continue;
-      if (lexer_.accept("value")) {
+      if (assign(result.tier, lexer_.accept_one_of(kTiers))) continue;
+      if (lexer_.accept("exclusive")) {
+        result.exclusive = true;
+      } else if (lexer_.accept("value")) {
         result.value = size();
       } else if (lexer_.accept("at")) {
         result.formula = formula();
@@ -209,6 +214,7 @@ class KernelParser {
     labels_.clear();
     Stage& stage = kernel_.stages.emplace_back();
     stage.ticketed = lexer_.accept("ticketed");
+    stage.persistent = lexer_.accept("persistent");
     if (lexer_.accept("resident")) stage.resident_blocks = small_integer();
     lexer_.end_line();
     lexer_.require("variables");
@@ -236,6 +242,12 @@ class KernelParser {
     const auto id = accept_variable();
     if (!id) lexer_.expected("a variable");
     return *id;
+  }
+
+  std::vector<VariableId> variables() {
+    std::vector<VariableId> result;
+    lexer_.list("{}", [&] { result.push_back(variable()); });
+    return result;
   }
 
   std::vector<Affine> affines() {
@@ -287,7 +299,13 @@ class KernelParser {
       } else if (lexer_.accept("cell")) {
         result.cell = affines();
       } else if (lexer_.accept("leaders") || lexer_.accept("over")) {
-        lexer_.list("{}", [&] { result.variables.push_back(variable()); });
+        result.variables = variables();
+      } else if (lexer_.accept("fragment")) {
+        Fragment& fragment = result.fragments.emplace_back(Fragment{variables()});
+        lexer_.require("by");
+        fragment.columns = variables();
+      } else if (lexer_.accept("swizzle")) {
+        result.swizzle = small_integer();
       } else {
         lexer_.expected("a field of an instruction");
       }

@@ -29,6 +29,8 @@ Profile cuda_profile(int architecture, int multiprocessors, int64_t shared_bytes
           .max_grid = (int64_t{1} << 31) - 1,
           .async_copy = true,
           .blocks_progress = true,
+          .tensor_cores = true,
+          .warpgroups = architecture == 90,
           .map_warps = 4,
           .map_items = 8,
           .row_warps = 4,

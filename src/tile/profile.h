@@ -21,6 +21,9 @@ struct Profile {
   int64_t max_grid = 0;      ///< The most blocks in one launch.
   bool async_copy = false;
   bool blocks_progress = false;  ///< A block that has started keeps running while others wait.
+  bool tensor_cores = false;
+  bool warpgroups = false;    ///< It has queues, a copy engine, and multiplications by four warps.
+  bool tensor_model = false;  ///< A probe has found that its tensor cores follow the model.
 
   // The shapes that the generators aim for. Items are elements for each lane.
   int map_warps = 1;

@@ -71,6 +71,8 @@ std::string expression_text(const Expression& expression) {
     text += fmt::format(" {}", name_of(expression.operation));
   }
   text += fmt::format(" {}{}", name_of(expression.dtype), operands_text(expression.operands, 'e'));
+  if (expression.tier != Tier::exact) text += fmt::format(" {}", word(kTiers, expression.tier));
+  if (expression.exclusive) text += " exclusive";
   if (expression.axis != kNone) text += fmt::format(" a{}", expression.axis);
   if (expression.slot != kNone) text += fmt::format(" slot {}", expression.slot);
   if (kind == constant || !expression.value.is(0)) text += " value " + value_text(expression);
@@ -86,8 +88,11 @@ std::string region_text(const Region& region) {
   const std::string dimensions = list_text("[]", region.dimensions, [](const Dimension& dimension) {
     return fmt::format("{}*{}", dimension.extent, dimension.stride);
   });
-  return fmt::format("{} {} {}{}", word(kSpaces, region.space), name_of(region.dtype), dimensions,
-                     region.ring ? " ring" : "");
+  std::string text = fmt::format("{} {} {}{}", word(kSpaces, region.space), name_of(region.dtype),
+                                 dimensions, region.ring ? " ring" : "");
+  if (region.depth != 0) text += fmt::format(" depth {}", region.depth);
+  if (region.swizzle != 0) text += fmt::format(" swizzle {}", region.swizzle);
+  return text;
 }
 
 std::string variable_name(const Stage& stage, VariableId id) {
@@ -134,8 +139,8 @@ std::string head_text(const Instruction& instruction) {
   if (opcode == Opcode::accumulator || instruction.order != defaults.order) {
     text += fmt::format(" {}", word(kFoldOrders, instruction.order));
   }
-  if (has_value(opcode) || opcode == Opcode::store || opcode == Opcode::write ||
-      opcode == Opcode::copy || instruction.dtype != defaults.dtype) {
+  if (has_value(opcode) || opcode == Opcode::store || fills_region(opcode) ||
+      instruction.dtype != defaults.dtype) {
     text += fmt::format(" {}", name_of(instruction.dtype));
   }
   return text;
@@ -143,6 +148,7 @@ std::string head_text(const Instruction& instruction) {
 
 std::string stage_text(const Stage& stage) {
   std::string text = stage.ticketed ? "stage ticketed" : "stage";
+  if (stage.persistent) text += " persistent";
   if (stage.resident_blocks != 0) text += fmt::format(" resident {}", stage.resident_blocks);
   text += fmt::format("\n  {}\n", variables_text(stage));
   size_t depth = 1;
@@ -197,11 +203,17 @@ std::string to_text(const Stage& stage, ValueId id) {
     text += " at " + affines_text(stage, instruction.coordinates);
   if (instruction.mask != 0) text += " mask " + axes_text(instruction.mask);
   if (!instruction.cell.empty()) text += " cell " + affines_text(stage, instruction.cell);
+  const auto names = [&](const std::vector<VariableId>& variables) {
+    return list_text("{}", variables, [&](VariableId each) { return variable_name(stage, each); });
+  };
   if (!instruction.variables.empty()) {
-    text += opcode == Opcode::accumulate ? " over " : " leaders ";
-    text += list_text("{}", instruction.variables,
-                      [&](VariableId variable) { return variable_name(stage, variable); });
+    text += accumulates(opcode) || opcode == Opcode::exchange ? " over " : " leaders ";
+    text += names(instruction.variables);
   }
+  for (const auto& [rows, columns] : instruction.fragments) {
+    text += fmt::format(" fragment {} by {}", names(rows), names(columns));
+  }
+  if (instruction.swizzle != 0) text += fmt::format(" swizzle {}", instruction.swizzle);
   return text;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tile/words.h"
+
 namespace samebits {
 
 int64_t geometry(const Stage& stage, VariableKind kind) {
@@ -27,14 +29,41 @@ int64_t grid_size(const Nest& nest, const Stage& stage, std::span<const int64_t>
   return size;
 }
 
-int64_t region_bytes(const Region& region) {
-  constexpr int64_t kAlignment = 64;
+int64_t slot_bytes(const Region& region) {
+  const int64_t alignment = region.depth > 0 ? 1024 : 64;
   int64_t cells = 1;
   for (const Dimension& dimension : region.dimensions) {
     cells += (dimension.extent - 1) * dimension.stride;
   }
   const int64_t bytes = cells * static_cast<int64_t>(size_of(region.dtype));
-  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+bool has_producer(const Stage& stage) {
+  return std::ranges::count(stage.instructions, Opcode::acquire, &Instruction::opcode) != 0;
+}
+
+std::vector<bool> work_of(const Stage& stage, Role role) {
+  using enum Opcode;
+  std::vector<bool> runs(stage.instructions.size());
+  for (size_t id = runs.size(); id-- > 0;) {
+    const Instruction& instruction = stage.instructions[id];
+    const Opcode opcode = instruction.opcode;
+    const bool produces = opcode == acquire || opcode == publish || fills_region(opcode);
+    const bool has_effect = opcode == bound || !words::has_value(opcode);
+    if (opcode <= leave || (has_effect && produces == (role == Role::producer))) runs[id] = true;
+    for (const ValueId operand : instruction.operands) {
+      if (runs[id] && operand != kNone) runs[operand] = true;
+    }
+  }
+  return runs;
+}
+
+VariableSet variables_of(const Fragment& fragment) {
+  VariableSet variables;
+  for (const VariableId row : fragment.rows) variables.set(row);
+  for (const VariableId column : fragment.columns) variables.set(column);
+  return variables;
 }
 
 std::vector<VariableSet> variation(const Stage& stage) {
@@ -58,6 +87,13 @@ std::vector<VariableSet> variation(const Stage& stage) {
       case Opcode::pick: varies.reset(instruction.variable); break;
       case Opcode::choose:
       case Opcode::prefix: varies.set(instruction.variable); break;
+      case Opcode::exchange: varies.set(instruction.variable).set(instruction.variables[0]); break;
+      case Opcode::multiply:
+        varies &=
+            ~(variables_of(instruction.fragments[0]) | variables_of(instruction.fragments[1]));
+        varies |= variables_of(instruction.fragments[2]);
+        [[fallthrough]];
+      case Opcode::decay:
       case Opcode::accumulate: {
         const ValueId accumulator = instruction.operands[0];
         VariableSet& kept = result[accumulator] = varies;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bitset>
 #include <cstdint>
@@ -73,16 +74,20 @@ struct Dimension {
   friend bool operator==(const Dimension&, const Dimension&) = default;
 };
 
-/// Memory that the kernel owns, aligned to 64 bytes. One instruction writes all of it (for a ring,
-/// one before the main loop and one in it), each cell once, and a barrier or the end of the stage
-/// separates that from the reads, and the reads from the next write. A shared or cluster region
-/// belongs to one stage.
+/// Memory that the kernel owns, aligned to 64 bytes, or 1,024 for a queue. One instruction writes
+/// all of it (for a ring, one before the main loop and one in it), each cell once, and a barrier or
+/// the end of the stage separates that from the reads, and the reads from the next write. A shared
+/// or cluster region belongs to one stage.
 struct Region {
   Space space = Space::shared;
   DType dtype = DType::float32;
   std::vector<Dimension> dimensions;
   /// Coordinate 0 of a ring is a sequence number, which is taken modulo the extent of dimension 0.
   bool ring = false;
+  /// If positive, the region is a *queue* with that many slots, each with the dimensions.
+  int depth = 0;
+  /// Of a queue. With 128, bits 7 to 9 of a byte's offset are XORed into bits 4 to 6.
+  int swizzle = 0;
   friend bool operator==(const Region&, const Region&) = default;
 };
 
@@ -110,6 +115,9 @@ enum class Opcode : uint8_t {
   /// limit mentions its own variable, and no lane or register.
   loop,
   end,  ///< Closes the innermost loop. Values that were defined in it go out of scope.
+  /// Directly follows a loop with a limit, and ends it if the guard of the `test` expression fails
+  /// at the point, which is the same in the whole block. It computes in 64 bits.
+  leave,
 
   constant,
   scalar,
@@ -136,12 +144,23 @@ enum class Opcode : uint8_t {
   accumulator,
   /// Folds operand 1 into accumulator operand 0. With operand 2, it adds their product instead, by
   /// one fma for floats. In a chain it also runs over the register `variables`, the first slowest.
+  /// For a dot on tensor cores it replays their steps, over the last three or four variables.
   accumulate,
-  total,  ///< The result of accumulator operand 0, in the accumulator's scope, after its loops.
+  /// Stands for an `accumulate`: multiplies the accumulator by operand 2 and adds operand 1, by one
+  /// fma.
+  decay,
+  /// Stands for an `accumulate`: a step of the tensor cores for each value of `variables`.
+  /// `fragments` are those of operand 1, operand 2 and the accumulator, as tile/tensor_cores.h lays
+  /// them out. If operand 2 is a `matrix`, four warps work together, until a `retire`.
+  multiply,
+  retire,  ///< Waits for this warp's multiplications.
+  total,   ///< The result of accumulator operand 0, in the accumulator's scope, after its loops.
   /// Turns a complete fold into its expression's value: it gains +0 if `finish_adds_zero`.
   finish,
 
-  pick,     ///< Operand 0 where `variable`, a register or a lane bit, is `count`.
+  pick,  ///< Operand 0 where `variable`, a register or a lane bit, is `count`.
+  /// Operand 0 with the lane bit `variable` and the register bit `variables[0]` changing places.
+  exchange,
   choose,   ///< Operand 0 where `variable`, of extent 2 and any kind, is 0; else operand 1.
   combine,  ///< `operation` on a prefix and the total of the aligned block that follows it.
   /// The inclusive Brent-Kung prefix of operand 0 over `variable`, which is the innermost open loop
@@ -161,6 +180,43 @@ enum class Opcode : uint8_t {
   commit,   ///< Closes a group of this thread's copies, which may be empty.
   wait,     ///< Until at most `count` of this thread's groups are under way.
   barrier,  ///< For the block, or for the cluster if `count` is 1. On a CPU it only orders.
+
+  // A stage with queues has two *roles*. Four further warps, the producer, fill the queues, and act
+  // as the threads whose other warp bits are zero. Both roles run all the loops, each with its own
+  // instructions and the pure values that those need, so the producer runs ahead by up to `depth`
+  // slots. Within one scope, queue `slot` goes through acquire, fill, publish, await, read,
+  // release.
+
+  acquire,  ///< The producer waits for a free slot.
+  /// Fills it like a `copy`, but by the copy engine, a box at a time: the rows and the columns of
+  /// `fragments[0]` are one register variable each. `swizzle` is the engine's.
+  fetch,
+  publish,  ///< The slot is full once it is filled and `count` bytes have been fetched into it.
+  await,    ///< The other warps wait until it is.
+  fence,    ///< Lets the tensor cores see what a `write` or a `copy` has put into awaited slots.
+  /// A `read` that only a `multiply` can use, which does the reading. `swizzle` is its
+  /// descriptor's.
+  matrix,
+  release,  ///< The warp is done with the slot.
+};
+
+inline constexpr Opcode kLastOpcode = Opcode::release;
+
+constexpr bool accumulates(Opcode opcode) {
+  return opcode == Opcode::accumulate || opcode == Opcode::decay || opcode == Opcode::multiply;
+}
+constexpr bool fills_region(Opcode opcode) {
+  return opcode == Opcode::write || opcode == Opcode::copy || opcode == Opcode::fetch;
+}
+constexpr bool has_cell(Opcode opcode) {
+  return fills_region(opcode) || opcode == Opcode::read || opcode == Opcode::matrix;
+}
+
+/// The variables that count a matrix's rows and its columns, the lowest bit first.
+struct Fragment {
+  std::vector<VariableId> rows;
+  std::vector<VariableId> columns;
+  friend bool operator==(const Fragment&, const Fragment&) = default;
 };
 
 struct Instruction {
@@ -185,6 +241,8 @@ struct Instruction {
   std::vector<Affine> coordinates;
   std::vector<Affine> cell;  ///< One for each dimension of the region.
   std::vector<VariableId> variables;
+  std::vector<Fragment> fragments;
+  int swizzle = 0;
   friend bool operator==(const Instruction&, const Instruction&) = default;
 };
 
@@ -196,6 +254,8 @@ struct Stage {
   bool ticketed = false;
   /// A hint: how many blocks should fit on one multiprocessor, which caps registers. 0 for none.
   int resident_blocks = 0;
+  /// With queues: only the blocks that are resident start, and each takes several numbers in turn.
+  bool persistent = false;
   friend bool operator==(const Stage&, const Stage&) = default;
 };
 
@@ -217,14 +277,40 @@ int64_t grid_count(const Nest& nest, const Stage& stage, const Instruction& grid
 /// The product of the stage's grid counts: its blocks, or its clusters if it has them.
 int64_t grid_size(const Nest& nest, const Stage& stage, std::span<const int64_t> arguments);
 
-/// True for a float sum, but not for a scan's prefix, which keeps the sign of a zero.
+/// True for a float sum. A scan's prefix keeps the sign of a zero, and tensor cores never give -0.
 inline bool finish_adds_zero(const Nest& nest, const Instruction& finish) {
+  const Expression& fold = nest.expressions[finish.expression];
   return is_float(finish.dtype) && finish.operation == Operation::add &&
-         nest.expressions[finish.expression].kind != ExpressionKind::scan;
+         fold.kind != ExpressionKind::scan && fold.tier == Tier::exact;
+}
+
+/// Whether the instruction adds products in the arithmetic of tensor cores.
+inline bool is_tensor_product(const Nest& nest, const Instruction& instruction) {
+  return instruction.opcode == Opcode::multiply ||
+         (instruction.opcode == Opcode::accumulate && instruction.operands[2] != kNone &&
+          instruction.expression < nest.expressions.size() &&
+          nest.expressions[instruction.expression].tier != Tier::exact);
 }
 
 /// Bytes from the first cell to the end of the last, rounded up to the alignment.
-int64_t region_bytes(const Region& region);
+int64_t slot_bytes(const Region& region);
+inline int64_t region_bytes(const Region& region) {
+  return slot_bytes(region) * std::max(region.depth, 1);
+}
+
+inline constexpr int kProducerWarpBits = 2;
+inline constexpr int kMaxQueues = 4;
+inline constexpr int kMaxQueueDepth = 8;
+
+bool has_producer(const Stage& stage);
+
+enum class Role : uint8_t { consumer, producer };
+
+/// For each instruction of a stage with queues, whether the role runs it.
+std::vector<bool> work_of(const Stage& stage, Role role);
+
+/// The variables of a fragment's rows and columns.
+VariableSet variables_of(const Fragment& fragment);
 
 /// For each instruction, the variables that its value may vary with; for one without a value, those
 /// of its operands, point and cell.

@@ -14,16 +14,19 @@ inline constexpr std::array<std::string_view, 2> kFoldOrders = {"chain", "tree"}
 inline constexpr std::array<char, 3> kAtomLetters = {'a', 'q', 'x'};
 inline constexpr std::array<char, 6> kVariableLetters = {'g', 'c', 'w', 'l', 'i', 'r'};
 
-inline constexpr std::array<std::string_view, 10> kExpressionKinds = {
-    "constant", "scalar", "position", "test", "bound", "load", "map", "reduce", "scan", "dot"};
-static_assert(kExpressionKinds.size() == static_cast<size_t>(ExpressionKind::dot) + 1);
+inline constexpr std::array<std::string_view, 11> kExpressionKinds = {
+    "constant", "scalar", "position", "test", "bound", "load",
+    "map",      "reduce", "scan",     "dot",  "decay"};
+static_assert(kExpressionKinds.size() == static_cast<size_t>(ExpressionKind::decay) + 1);
 
-inline constexpr std::array<std::string_view, 29> kOpcodes = {
-    "grid",  "loop",   "end",    "constant", "scalar",  "position", "test",        "bound",
-    "load",  "map",    "store",  "identity", "pad",     "reduce",   "accumulator", "accumulate",
-    "total", "finish", "pick",   "choose",   "combine", "prefix",   "previous",    "write",
-    "read",  "copy",   "commit", "wait",     "barrier"};
-static_assert(kOpcodes.size() == static_cast<size_t>(Opcode::barrier) + 1);
+inline constexpr std::array<std::string_view, 41> kOpcodes = {
+    "grid",   "loop",        "end",        "leave",  "constant", "scalar",   "position",
+    "test",   "bound",       "load",       "map",    "store",    "identity", "pad",
+    "reduce", "accumulator", "accumulate", "decay",  "multiply", "retire",   "total",
+    "finish", "pick",        "exchange",   "choose", "combine",  "prefix",   "previous",
+    "write",  "read",        "copy",       "commit", "wait",     "barrier",  "acquire",
+    "fetch",  "publish",     "await",      "fence",  "matrix",   "release"};
+static_assert(kOpcodes.size() == static_cast<size_t>(kLastOpcode) + 1);
 
 template <typename Words, typename Enum>
 auto word(const Words& words, Enum value) {
@@ -47,6 +50,16 @@ constexpr bool has_value(Opcode opcode) {
     case Opcode::copy:
     case Opcode::commit:
     case Opcode::wait:
+    case Opcode::leave:
+    case Opcode::decay:
+    case Opcode::multiply:
+    case Opcode::retire:
+    case Opcode::acquire:
+    case Opcode::fetch:
+    case Opcode::publish:
+    case Opcode::await:
+    case Opcode::fence:
+    case Opcode::release:
     case Opcode::barrier: return false;
     default: return true;
   }

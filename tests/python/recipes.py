@@ -63,7 +63,9 @@ unary("nn", "nn.sigmoid nn.silu", NARROW_FLOATS)
 def _(b, name):
     if b.chance(0.4):
         x = b.array(NUMBERS)
-        return b.emit(name, x, b.between(-2 if x.dtype in NARROW_FLOATS else -(x.dtype in FLOATS), 4))
+        return b.emit(
+            name, x, b.between(-2 if x.dtype in NARROW_FLOATS else -(x.dtype in FLOATS), 4)
+        )
     if b.chance(0.3):
         x = b.array(INTEGERS)
         return b.emit(name, x, b.emit("bitwise_and", b.stored(b.narrowed(x.shape), x.dtype), 127))

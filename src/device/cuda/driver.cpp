@@ -64,6 +64,7 @@ const char* find_functions(void* library, Driver& driver) {
   find(driver.unload_module, "cuModuleUnload");
   find(driver.find_function, "cuModuleGetFunction");
   find(driver.set_function_attribute, "cuFuncSetAttribute");
+  find(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
   find(driver.launch, "cuLaunchKernel");
   return missing;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -43,6 +44,10 @@ struct Driver {
   Status (*unload_module)(ModuleHandle module);
   Status (*find_function)(FunctionHandle* function, ModuleHandle module, const char* name);
   Status (*set_function_attribute)(FunctionHandle function, int attribute, int value);
+  Status (*encode_tensor_map)(void* map, int type, unsigned rank, const void* memory,
+                              const uint64_t* extents, const uint64_t* strides, const uint32_t* box,
+                              const uint32_t* steps, int interleave, int swizzle, int promotion,
+                              int fill);
   Status (*launch)(FunctionHandle function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
                    unsigned threads_x, unsigned threads_y, unsigned threads_z,
                    unsigned shared_bytes, StreamHandle stream, void** parameters, void** extra);

@@ -136,6 +136,19 @@ void Gpu::fill_with_zeros(void* memory, size_t bytes) const {
   require(Current(*this)->fill(memory, 0, bytes, stream_.get()), "clear memory");
 }
 
+void Gpu::describe(const TiledArray& array, void* map) const {
+  constexpr int kSwizzle128 = 3;
+  constexpr int kPromote256 = 3;
+  constexpr std::array<uint32_t, TiledArray::kMaxRank> kSteps = {1, 1, 1, 1, 1};
+  const int unsigned_type = array.element_bytes == 2 ? 1 : 2;
+  alignas(64) std::array<std::byte, 128> encoded{};
+  require(Current(*this)->encode_tensor_map(
+              encoded.data(), unsigned_type, array.rank, array.memory, array.extents.data(),
+              &array.strides[1], array.box.data(), kSteps.data(), 0, kSwizzle128, kPromote256, 0),
+          "describe an array to the copy engine");
+  std::memcpy(map, encoded.data(), encoded.size());
+}
+
 void Gpu::launch(const Function& function, int64_t blocks, void* parameter) const {
   expect(blocks > 0 && blocks <= INT32_MAX, "a launch fits the hardware's grid");
   require(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -27,6 +28,18 @@ struct Function {
   unsigned shared_bytes = 0;
 };
 
+/// An array that the copy engine moves a box at a time, into swizzled rows of 128 bytes. The first
+/// axis is contiguous. What lies outside the extents arrives as zeros.
+struct TiledArray {
+  static constexpr size_t kMaxRank = 5;
+  const void* memory = nullptr;
+  size_t element_bytes = 0;  ///< 2 or 4.
+  unsigned rank = 0;
+  std::array<uint64_t, kMaxRank> extents{};
+  std::array<uint64_t, kMaxRank> strides{};  ///< In bytes.
+  std::array<uint32_t, kMaxRank> box{};
+};
+
 /// One GPU's primary context, which other CUDA libraries in the process share, and one stream on
 /// which all work runs in order. Any thread may call any member, and keeps its current context.
 class Gpu {
@@ -45,6 +58,8 @@ class Gpu {
   void upload(void* memory, std::span<const std::byte> bytes) const;
   void download(std::span<std::byte> bytes, const void* memory) const;
   void fill_with_zeros(void* memory, size_t bytes) const;
+  /// Writes the 128 bytes by which a kernel refers to the array.
+  void describe(const TiledArray& array, void* map) const;
   /// The function takes one parameter, whose bytes are at `parameter`.
   void launch(const Function& function, int64_t blocks, void* parameter) const;
   void synchronize() const;

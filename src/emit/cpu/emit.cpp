@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "emit/cpu/control.h"
 #include "emit/cpu/subtrees.h"
 #include "emit/cpu/values.h"
+#include "emit/prelude.h"
 
 namespace samebits::cpu {
 namespace {
@@ -58,7 +60,7 @@ class StageEmitter {
       const Instruction& instruction = instructions_[id];
       if (instruction.opcode == Opcode::grid) grids_ = id + 1;
       if (instruction.opcode == Opcode::loop) loops.push_back(id);
-      if (instruction.opcode == Opcode::accumulate) {
+      if (accumulates(instruction.opcode)) {
         folds_[instruction.operands[0]].loop = loops.empty() ? kNone : loops.back();
       }
       if (instruction.opcode == Opcode::prefix) {
@@ -172,6 +174,7 @@ class StageEmitter {
         case Opcode::write: emit_deposit(instructions_[id]); break;
         case Opcode::accumulator: start_accumulator(id); break;
         case Opcode::accumulate: emit_accumulate(instructions_[id]); break;
+        case Opcode::decay: emit_decay(instructions_[id]); break;
         case Opcode::total: emit_total(id); break;
         case Opcode::prefix: emit_prefix(id); break;
         case Opcode::previous: set_all(id, folds_[instructions_[id].operands[0]].previous); break;
@@ -201,11 +204,31 @@ class StageEmitter {
                   most_iterations(id));
   }
 
+  /// Counts the iterations that come before the `leave` fails.
+  void cut_short(ValueId loop) {
+    const Instruction& leave = instructions_[loop + 1];
+    const Register counter = code_.variable_from(scalar_constant(code_, 0));
+    const Register count = code_.variable_from(counts_[loop]);
+    function_.counters[instructions_[loop].variable] = counter;
+    count_up(counter, count, [&] {
+      const Digits none;
+      Site site(function_, leave, none);
+      const Predicate goes_on =
+          site.where(function_.kernel.nest.expressions[leave.expression].guard);
+      const auto stop = [&] { code_.assign(count, counter); };
+      if (goes_on.never) stop();
+      if_all_hold(code_, goes_on.uniform, [] {}, stop);
+    });
+    code_.freeze(count);
+    counts_[loop] = count;
+  }
+
   void emit_loop(ValueId loop) {
     for (ValueId id = loop; id < ends_[loop]; ++id) {
       if (instructions_[id].opcode == Opcode::prefix && folds_[id].loop == loop) start_prefix(id);
     }
     counts_[loop] = iteration_count(loop);
+    if (instructions_[loop + 1].opcode == Opcode::leave) cut_short(loop);
     const Register counter = code_.variable_from(scalar_constant(code_, 0));
     function_.counters[instructions_[loop].variable] = counter;
     count_up(counter, counts_[loop], [&] { emit_body(loop + 1, ends_[loop]); });
@@ -301,8 +324,52 @@ class StageEmitter {
       return;
     }
     if (second != kNone) order_for_products(places, first, second, accumulator);
+    if (is_tensor_product(function_.kernel.nest, instruction)) {
+      replay(instruction, places);
+      return;
+    }
     for (bool more = true; more; more = next_step(places, instruction.variables)) {
       accumulate_step(instruction, places);
+    }
+  }
+
+  void replay(const Instruction& instruction, std::vector<Digits> places) {
+    const auto [accumulator, first, second] = instruction.operands;
+    const DType dtype = instructions_[first].dtype;
+    const auto emit_step = [&](const RoutineStep& step, std::span<const Vector> given) {
+      if (step.is_constant) return splat(code_, step.dtype, step.bits);
+      std::array<Vector, 3> all;
+      std::ranges::copy(given, all.begin());
+      return map(code_, step.operation, step.dtype, all[0], all[1], all[2]);
+    };
+    for (bool more = true; more;) {
+      std::vector<std::vector<Digits>> steps(places.size());
+      for (int k = 0; k < tensor_step(dtype); ++k) {
+        for (size_t i = 0; i < places.size(); ++i) steps[i].push_back(places[i]);
+        more = next_step(places, instruction.variables);
+      }
+      for (const std::vector<Digits>& step : steps) {
+        const Vector& total = running_at(accumulator, step[0]);
+        std::vector arguments{total};
+        for (const ValueId factor : {first, second}) {
+          std::ranges::copy(values_.get(factor, step), std::back_inserter(arguments));
+        }
+        assign(code_, total, expand(replay_routine(dtype), std::move(arguments), emit_step));
+      }
+    }
+  }
+
+  const Vector& running_at(ValueId accumulator, const Digits& place) {
+    return folds_[accumulator].running[values_.elements(accumulator).number_of(place)];
+  }
+
+  void emit_decay(const Instruction& decay) {
+    const auto [accumulator, term, factor] = decay.operands;
+    for (const Digits& place : all_digits(values_.elements(accumulator))) {
+      const Vector& total = running_at(accumulator, place);
+      const Vector scale = values_.get(factor, place);
+      assign(code_, total,
+             map(code_, Operation::fma, total.dtype, total, scale, values_.get(term, place)));
     }
   }
 
@@ -328,10 +395,9 @@ class StageEmitter {
 
   void accumulate_step(const Instruction& instruction, std::span<const Digits> places) {
     const auto [accumulator, first, second] = instruction.operands;
-    const std::vector<Vector>& running = folds_[accumulator].running;
     const Operation operation = instructions_[accumulator].operation;
     for (size_t i = 0; i < places.size(); ++i) {
-      const Vector& target = running[values_.elements(accumulator).number_of(places[i])];
+      const Vector& target = running_at(accumulator, places[i]);
       if (second != kNone) {
         const Vector factor = values_.get(first, places[i]);
         add_product(code_, target, factor, values_.get(second, places[i]));

@@ -9,14 +9,16 @@ namespace samebits::cpu {
 
 WorkEstimate::WorkEstimate(const Nest& nest, const Stage& stage) : bodies_(1) {
   constexpr double kAccessWork = 4;
+  constexpr double kReplayWork = 20;
   const std::vector<VariableSet> varies = variation(stage);
   std::vector<size_t> open = {0};
   for (ValueId id = 0; id < stage.instructions.size(); ++id) {
     const Instruction& instruction = stage.instructions[id];
     const bool is_access =
         instruction.opcode == Opcode::load || instruction.opcode == Opcode::store;
+    const double each = is_tensor_product(nest, instruction) ? kReplayWork : 1;
     bodies_[open.back()].work +=
-        (is_access ? kAccessWork : 1) * static_cast<double>(Elements(stage, varies[id]).count());
+        (is_access ? kAccessWork : each) * static_cast<double>(Elements(stage, varies[id]).count());
     if (instruction.opcode == Opcode::end) open.pop_back();
     if (instruction.opcode != Opcode::loop) continue;
     Loop loop{.extent = stage.variables[instruction.variable].extent};

@@ -165,7 +165,7 @@ Operand Code::parameter(Width width, uint32_t slot) {
   return pure(width, sized("ld.param.b", width), {Address{"slots", int64_t{8} * slot}.text()});
 }
 
-Operand Code::thread() { return copy(Width::b32, "%tid.x"); }
+Operand Code::thread() { return thread_.empty() ? copy(Width::b32, "%tid.x") : thread_; }
 
 Operand Code::shared_base() { return copy(Width::b32, "shared_memory"); }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace samebits::ptx {
@@ -85,7 +86,9 @@ class Code {
 
   /// Slot `slot` of the entry's parameters, or its low half.
   Operand parameter(Width width, uint32_t slot);
+  /// The thread's number within its role.
   Operand thread();
+  void set_thread(Operand number) { thread_ = std::move(number); }
   Operand shared_base();
   /// The 32-bit address of new thread-local memory, aligned to 16 bytes.
   Operand reserve_local(int64_t bytes);
@@ -99,6 +102,7 @@ class Code {
   int architecture_;
   std::string body_;
   std::string locals_;
+  Operand thread_;
   std::array<int, kWidths> registers_{};
   std::array<int, kWidths> variables_{};
   int labels_ = 0;

@@ -7,7 +7,19 @@
 namespace samebits::ptx {
 namespace {
 
-/// Up to 32 bits of elements side by side, from bit 0 of one register.
+size_t elements_per_register(DType dtype) { return std::max<size_t>(1, 4 / size_of(dtype)); }
+
+/// "ld.global.v4.b32", "st.shared.u16".
+std::string access_opcode(std::string_view verb, const Run& run, size_t count) {
+  const size_t bits = count * bits_of(run.dtype);
+  if (bits < 32) return fmt::format("{}.{}.u{}", verb, run.space, bits);
+  const size_t registers = count / elements_per_register(run.dtype);
+  const std::string vector = registers == 1 ? "" : fmt::format(".v{}", registers);
+  return fmt::format("{}.{}{}.b{}", verb, run.space, vector, bits / registers);
+}
+
+}  // namespace
+
 Operand pack(Code& code, DType dtype, std::span<const Element> elements) {
   const int bytes = static_cast<int>(size_of(dtype));
   constexpr int kInPlace = 0x3210;  // `prmt` takes a nibble for each byte: 0-3 from a, 4-7 from b.
@@ -26,19 +38,6 @@ Operand pack(Code& code, DType dtype, std::span<const Element> elements) {
   }
   return word;
 }
-
-size_t elements_per_register(DType dtype) { return std::max<size_t>(1, 4 / size_of(dtype)); }
-
-/// "ld.global.v4.b32", "st.shared.u16".
-std::string access_opcode(std::string_view verb, const Run& run, size_t count) {
-  const size_t bits = count * bits_of(run.dtype);
-  if (bits < 32) return fmt::format("{}.{}.u{}", verb, run.space, bits);
-  const size_t registers = count / elements_per_register(run.dtype);
-  const std::string vector = registers == 1 ? "" : fmt::format(".v{}", registers);
-  return fmt::format("{}.{}{}.b{}", verb, run.space, vector, bits / registers);
-}
-
-}  // namespace
 
 Element constant(Code& code, DType dtype, Bits bits) {
   if (dtype == DType::bool_) return from_condition(bits != 0 ? kAlways : kNever);

@@ -26,6 +26,9 @@ constexpr int64_t bytes_of(DType dtype) { return static_cast<int64_t>(size_of(dt
 
 Element constant(Code& code, DType dtype, Bits bits);
 
+/// Up to 32 bits of elements side by side, from bit 0 of one register.
+Operand pack(Code& code, DType dtype, std::span<const Element> elements);
+
 Operand as_condition(Code& code, const Element& element);
 /// The element in a register of bits, where a condition becomes 0 or 1.
 Element as_bits(Code& code, const Element& element);

@@ -1,6 +1,7 @@
 #include "emit/ptx/folds.h"
 
 #include "base/error.h"
+#include "emit/ptx/tensor.h"
 
 namespace samebits::ptx {
 namespace {
@@ -9,11 +10,13 @@ Fold fold_of(const Instruction& instruction) { return {instruction.operation, in
 
 }  // namespace
 
-void Folds::open_loop(ValueId id) {
+void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
   const Instruction& loop = frame_.instruction(id);
   for (ValueId later = id; later < frame_.stage.instructions.size(); ++later) {
     const Instruction& inner = frame_.instruction(later);
-    if (inner.opcode == Opcode::prefix && inner.variable == loop.variable) start_prefix(later);
+    if (inner.opcode == Opcode::prefix && inner.variable == loop.variable && runs[later]) {
+      start_prefix(later);
+    }
   }
   const Width width = frame_.indices.width();
   Loop opened{.variable = loop.variable,
@@ -24,6 +27,12 @@ void Folds::open_loop(ValueId id) {
   opened.head = code_.open_loop();
   frame_.indices.bind(loop.variable, code_.copy(width, opened.counter));
   loops_.push_back(opened);
+}
+
+void Folds::leave(ValueId id) {
+  const Operand goes_on =
+      frame_.indices.holds_widely(frame_.expression(id).guard, frame_.instruction(id).coordinates);
+  code_.branch(loops_.back().exit, code_.negation(goes_on));
 }
 
 void Folds::close_loop() {
@@ -76,7 +85,7 @@ VariableId Folds::loop_around_accumulate(ValueId accumulator) const {
     const Instruction& next = frame_.instruction(id);
     if (next.opcode == Opcode::loop) open.push_back(next.variable);
     if (next.opcode == Opcode::end) open.pop_back();
-    if (next.opcode == Opcode::accumulate && next.operands[0] == accumulator) break;
+    if (accumulates(next.opcode) && next.operands[0] == accumulator) break;
   }
   expect(open.size() == 1, "a tree folds over one loop");
   return open[0];
@@ -85,6 +94,7 @@ VariableId Folds::loop_around_accumulate(ValueId accumulator) const {
 void Folds::accumulator(ValueId id) {
   State& state = states_[id];
   state.fold = fold_of(frame_.instruction(id));
+  state.depth = loops_.size();
   const size_t positions = frame_.elements(id).size();
   if (frame_.instruction(id).order == FoldOrder::tree) {
     const VariableId loop = loop_around_accumulate(id);
@@ -112,11 +122,23 @@ void Folds::accumulate(ValueId id) {
                          operand_at_positions_of(id, 1, accumulator));
     return;
   }
+  if (instruction.opcode == Opcode::multiply) {
+    emit_multiply(frame_, id, state.running, state.depth == loops_.size());
+    return;
+  }
+  if (is_tensor_product(frame_.kernel.nest, instruction)) {
+    emit_replay(frame_, id, state.running);
+    return;
+  }
   std::vector<Operand> values = state.running;
   frame_.indices.unroll(instruction.variables, [&] {
     frame_.indices.unroll(frame_.registers(accumulator), [&] {
       Operand& value = values[frame_.position(accumulator)];
       const Operand& term = frame_.operand(id, 1).name;
+      if (instruction.opcode == Opcode::decay) {
+        value = multiply_add(code_, fold.dtype, value, frame_.operand(id, 2).name, term);
+        return;
+      }
       value = has_product ? multiply_add(code_, fold.dtype, term, frame_.operand(id, 2).name, value)
                           : fold(code_, value, term);
     });

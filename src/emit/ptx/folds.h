@@ -15,7 +15,9 @@ class Folds {
  public:
   Folds(Frame& frame, Tickets& tickets) : frame_(frame), code_(frame.code), tickets_(tickets) {}
 
-  void open_loop(ValueId id);
+  /// `runs` tells the instructions of the current role.
+  void open_loop(ValueId id, const std::vector<bool>& runs);
+  void leave(ValueId id);
   void close_loop();
   [[nodiscard]] bool in_loop() const { return !loops_.empty(); }
 
@@ -37,6 +39,7 @@ class Folds {
   /// What an `accumulator` or a `prefix` keeps between iterations, for each position.
   struct State {
     Fold fold;
+    size_t depth = 0;  ///< The loops around an accumulator.
     std::vector<Operand> running;
     std::optional<Subtrees> subtrees;  ///< Absent if a chain gives the same bits.
     Operand counter;                   ///< Of a tree's loop.

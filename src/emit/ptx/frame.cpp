@@ -9,6 +9,7 @@ Frame::Frame(const Kernel& kernel, const Layout& layout, size_t stage, int archi
       launch(layout.stages[stage]),
       code(architecture),
       indices(code, kernel, this->stage, layout.slots),
+      slot_starts(kernel.regions.size()),
       elements_(this->stage.instructions.size()) {
   for (const VariableSet& varies : variation(this->stage)) {
     std::vector<VariableId>& unrolled = registers_.emplace_back();

@@ -47,6 +47,10 @@ class Frame {
   const StageLayout& launch;
   Code code;
   Indices indices;
+  std::vector<Operand>
+      slot_starts;  ///< For each queue, the address of the slot that the role holds.
+  Operand
+      first_of_warp;  ///< That thread's number, in a form that the assembler knows to be uniform.
 
  private:
   std::vector<std::vector<VariableId>> registers_;

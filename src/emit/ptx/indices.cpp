@@ -93,10 +93,22 @@ void Indices::unroll(std::span<const VariableId> variables, const std::function<
     return;
   }
   const VariableId first = variables.front();
+  if (sliced_[first]) {
+ unroll(variables.subspan(1), body);
+ return;
+}
   for (current_[first] = 0; current_[first] < stage_.variables[first].extent; ++current_[first]) {
     unroll(variables.subspan(1), body);
   }
   current_[first] = 0;
+}
+
+void Indices::slice(std::span<const VariableId> variables, const std::function<void()>& body) {
+  unroll(variables, [&] {
+    for (const VariableId variable : variables) sliced_.set(variable);
+    body();
+    sliced_.reset();
+  });
 }
 
 Operand Indices::count(const Instruction& scope) {
@@ -134,7 +146,26 @@ Operand Indices::total(const Offset& offset) {
 }
 
 Offset Indices::evaluate(const Formula& formula, const Point& point, const Operand& operand) {
-  return compute(sum_of(formula, point, operand), width_);
+  const Sum sum = sum_of(formula, point, operand);
+  const auto [fixed, moving] = split(sum);
+  if (fixed.products.empty() || moving.products.empty()) return compute(sum, width_);
+  // Each position keeps one register through the loop, and all share the rest.
+  Offset offset = compute(fixed, width_);
+  const Offset rest = compute(moving, width_);
+  offset.base = code_.pure(width_, sized("add.s", width_), {offset.base, rest.base});
+  offset.divisor = common_power_of_two(offset.divisor, rest.divisor);
+  offset.moves = true;
+  return offset;
+}
+
+std::array<Indices::Sum, 2> Indices::split(const Sum& sum) const {
+  std::array<Sum, 2> parts{{{.constant = sum.constant, .products_divisor = sum.products_divisor},
+                            {.products_divisor = sum.products_divisor}}};
+  for (const auto& entry : sum.variables) {
+    parts.at(stage_.variables[entry.first].kind == VariableKind::loop ? 1 : 0).variables.insert(entry);
+  }
+  for (const Product& product : sum.products) parts.at(product.moves ? 1 : 0).products.push_back(product);
+  return parts;
 }
 
 Offset Indices::cell(const Region& region, std::span<const Affine> cell, Width width) {
@@ -189,9 +220,48 @@ Operand Indices::holds(std::span<const Formula> guard, const Point& point, const
     const Sum sum = sum_of(formula, point, operand);
     if (range(sum).most < 0) return kNever;
     if (range(sum).least >= 0) continue;
+    if (const auto [fixed, moving] = split(sum); !fixed.products.empty() && !moving.products.empty()) {
+      const Operand least = code_.pure(width_, sized("neg.s", width_), {compute(moving, width_).base});
+      condition = code_.both(condition, code_.compare("ge.s", width_, total(compute(fixed, width_)), least));
+      continue;
+    }
     const Offset offset = compute(sum, width_);
     const Operand least = immediate(wrapping_multiply_add(offset.constant, -1, 0), width_);
     condition = code_.both(condition, code_.compare("ge.s", width_, offset.base, least));
+  }
+  return condition;
+}
+
+Operand Indices::holds_widely(std::span<const Formula> guard, const Point& point) {
+  Operand condition = kAlways;
+  for (const Formula& formula : guard) {
+    Sum sum;
+    for (const FormulaTerm& term : formula.terms) add(sum, point[term.id], term.coefficient.value);
+    const Offset offset = compute(sum, Width::b64);
+    Operand value = size(formula.constant, Width::b64);
+    if (!offset.base.empty()) value = code_.pure(Width::b64, "add.s64", {offset.base, value});
+    condition = code_.both(condition, code_.compare("ge.s", Width::b64, value,
+                                                    immediate(-offset.constant, Width::b64)));
+  }
+  return condition;
+}
+
+Operand Indices::holds_throughout(std::span<const Formula> guard, const Point& point,
+                                  std::span<const VariableId> variables) {
+  // Of the conditions that differ in their constants alone, the least decides.
+  std::map<Operand, int64_t> least;
+  unroll(variables, [&] {
+    for (const Formula& formula : guard) {
+      const Offset offset = evaluate(formula, point);
+      int64_t& constant = least.try_emplace(offset.base, offset.constant).first->second;
+      constant = std::min(constant, offset.constant);
+    }
+  });
+  Operand condition = kAlways;
+  for (const auto& [base, constant] : least) {
+    const Operand bound = immediate(wrapping_multiply_add(constant, -1, 0), width_);
+    condition =
+        code_.both(condition, code_.compare("ge.s", width_, base.empty() ? "0" : base, bound));
   }
   return condition;
 }
@@ -245,16 +315,16 @@ void Indices::add(Sum& sum, const Affine& affine, int64_t factor) const {
 }
 
 void Indices::add(Sum& sum, const Offset& offset, Size factor) {
-  const auto add_product = [&](const Operand& other) {
-    sum.products.push_back({other, size(factor, width_)});
+  const auto add_product = [&](const Operand& other, bool moves) {
+    sum.products.push_back({other, size(factor, width_), moves});
     sum.products_divisor =
         common_power_of_two(sum.products_divisor, range_of(nest_, factor).divisor);
   };
-  if (!offset.base.empty()) add_product(offset.base);
+  if (!offset.base.empty()) add_product(offset.base, offset.moves);
   if (factor.is_constant()) {
     sum.constant = wrapping_multiply_add(offset.constant, factor.value, sum.constant);
   } else if (offset.constant != 0) {
-    add_product(immediate(offset.constant, width_));
+    add_product(immediate(offset.constant, width_), false);
   }
 }
 
@@ -294,7 +364,7 @@ Offset Indices::quotient(const Quotient& quotient, const Point& point, const Ope
   dividend.constant = round_down(dividend.constant, step);
   const Operand whole = total(dividend);
   const Operand divisor = size(quotient.divisor, width_);
-  return {code_.pure(width_, sized("div.u", width_), {whole, divisor}), 0, 1};
+  return {code_.pure(width_, sized("div.u", width_), {whole, divisor}), 0, 1, dividend.moves};
 }
 
 /// Adds up from what changes least to what changes most, so that leading sums are shared between
@@ -307,6 +377,7 @@ Offset Indices::compute(const Sum& sum, Width width) {
   for (const VariableKind kind : {VariableKind::grid, VariableKind::loop}) {
     for (const auto& [variable, coefficient] : sum.variables) {
       if (stage_.variables[variable].kind != kind) continue;
+      offset.moves |= kind == VariableKind::loop;
       const Width own = kind == VariableKind::grid ? Width::b32 : width_;
       products.push_back({resize(bound_[variable], own, width), immediate(coefficient, width)});
     }
@@ -315,7 +386,8 @@ Offset Indices::compute(const Sum& sum, Width width) {
   for (const auto& [variable, coefficient] : sum.variables) {
     offset.divisor = common_power_of_two(offset.divisor, coefficient);
   }
-  for (const auto& [left, right] : products) {
+  for (const auto& [left, right, moves] : products) {
+    offset.moves |= moves;
     if (!offset.base.empty()) {
       offset.base = code_.pure(width, sized("mad.lo.s", width), {left, right, offset.base});
     } else {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <span>
@@ -17,6 +18,7 @@ struct Offset {
   Operand base;  ///< Empty for zero.
   int64_t constant = 0;
   int64_t divisor = 0;  ///< The base is a multiple of this; 0 if there is no base.
+  bool moves = false;   ///< The base depends on a loop's counter.
 };
 
 /// A stage's variables, and the integer functions of them: coordinates, masks, guards, addresses.
@@ -33,6 +35,8 @@ class Indices {
   /// Calls `body` for each value of the register variables, the first slowest. Outside such a call
   /// a register variable is zero.
   void unroll(std::span<const VariableId> variables, const std::function<void()>& body);
+  /// The same, but calls of `unroll` from `body` leave these variables as they are.
+  void slice(std::span<const VariableId> variables, const std::function<void()>& body);
   [[nodiscard]] int64_t current(VariableId variable) const { return current_[variable]; }
   void set_current(VariableId variable, int64_t value) { current_[variable] = value; }
 
@@ -58,12 +62,18 @@ class Indices {
   Operand below(const Affine& coordinate, AxisId axis);
   Operand in_mask(const Instruction& instruction);
   Operand holds(std::span<const Formula> guard, const Point& point, const Operand& operand = {});
+  /// For an affine guard at a point that may lie outside the domain.
+  Operand holds_widely(std::span<const Formula> guard, const Point& point);
+  /// Whether it holds for all values of the register variables.
+  Operand holds_throughout(std::span<const Formula> guard, const Point& point,
+                           std::span<const VariableId> variables);
   Operand all_zero(std::span<const VariableId> variables);
 
  private:
   struct Product {
     Operand left;
     Operand right;
+    bool moves = false;
   };
   /// constant + multiples of variables + products. Arithmetic on it wraps.
   struct Sum {
@@ -85,6 +95,8 @@ class Indices {
   [[nodiscard]] Sum sum_of(const Affine& affine) const;
   Sum sum_of(const Formula& formula, const Point& point, const Operand& operand);
   Offset quotient(const Quotient& quotient, const Point& point, const Operand& operand);
+  /// The part that stays the same in every loop, with the constant, and the part that moves.
+  [[nodiscard]] std::array<Sum, 2> split(const Sum& sum) const;
   Offset compute(const Sum& sum, Width width);
   void add_bit_fields(std::vector<Product>& products, const Sum& sum, bool of_cluster, Width width);
   [[nodiscard]] int bit_of(VariableId variable) const;
@@ -97,6 +109,7 @@ class Indices {
   std::vector<int64_t> most_values_;
   std::vector<int64_t> current_;
   std::vector<Operand> bound_;
+  VariableSet sliced_;
   Width width_ = Width::b32;
 };
 

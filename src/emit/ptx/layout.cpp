@@ -28,10 +28,27 @@ std::string entry_name(std::string name, size_t stage) {
 
 bool uses_region(const Stage& stage, uint32_t region) {
   return std::ranges::any_of(stage.instructions, [&](const Instruction& instruction) {
-    const Opcode opcode = instruction.opcode;
-    return (opcode == Opcode::write || opcode == Opcode::read || opcode == Opcode::copy) &&
-           instruction.slot == region;
+    return has_cell(instruction.opcode) && instruction.slot == region;
   });
+}
+
+TensorMap map_of(const Nest& nest, const Stage& stage, ValueId id, int64_t offset) {
+  const Instruction& fetch = stage.instructions[id];
+  const auto extent_along = [&](const FormulaTerm& axis, VariableId side) -> int64_t {
+    const bool moves =
+        std::ranges::count(fetch.coordinates[axis.id].terms, side, &AffineTerm::variable) != 0;
+    return moves ? stage.variables[side].extent : 1;
+  };
+  const VariableId rows = fetch.fragments[0].rows[0];
+  const VariableId columns = fetch.fragments[0].columns[0];
+  TensorMap map{id, offset, nest.expressions[fetch.expression].formula.terms};
+  std::ranges::stable_partition(
+      map.axes, [&](const FormulaTerm& axis) { return extent_along(axis, columns) > 1; });
+  map.box.resize(map.axes.size());
+  std::ranges::transform(map.axes, map.box.begin(), [&](const FormulaTerm& axis) {
+    return extent_along(axis, rows) * extent_along(axis, columns);
+  });
+  return map;
 }
 
 }  // namespace
@@ -63,9 +80,16 @@ Layout lay_out(const Kernel& kernel) {
       }
     }
     launch.exchange_offset = launch.shared_bytes;
-    if (stage.ticketed) launch.shared_bytes += kExchangeBytes;
-    for (const Instruction& instruction : stage.instructions) {
-      launch.cell_bytes += cell_bytes(stage, instruction);
+    if (stage.ticketed || has_producer(stage)) launch.shared_bytes += kExchangeBytes;
+    if (has_producer(stage))
+      launch.threads += geometry(stage, VariableKind::lane) << kProducerWarpBits;
+    launch.parameter_bytes = int64_t{8} * layout.slots.count;
+    for (ValueId id = 0; id < stage.instructions.size(); ++id) {
+      launch.cell_bytes += cell_bytes(stage, stage.instructions[id]);
+      if (stage.instructions[id].opcode != Opcode::fetch) continue;
+      const int64_t offset = (launch.parameter_bytes + kTensorMapBytes - 1) & -kTensorMapBytes;
+      launch.maps.push_back(map_of(kernel.nest, stage, id, offset));
+      launch.parameter_bytes = offset + kTensorMapBytes;
     }
     layout.stages.push_back(launch);
   }

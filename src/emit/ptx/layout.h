@@ -9,8 +9,12 @@
 /// What the emitter and the launcher agree on.
 namespace samebits::ptx {
 
-/// The shared memory that a ticketed stage takes beyond its regions.
-inline constexpr int64_t kExchangeBytes = 64;
+/// Each slot of a queue has two barriers, for when it is full and when it is free.
+inline constexpr int64_t kBarrierBytes = 8;
+inline constexpr int64_t kQueueBarrierBytes = 2 * kBarrierBytes * kMaxQueueDepth;
+
+/// The shared memory that a stage with tickets or queues takes beyond its regions.
+inline constexpr int64_t kExchangeBytes = kMaxQueues * kQueueBarrierBytes;
 
 /// Every entry takes one array of 64-bit slots: the input and output buffers, then these.
 struct Slots {
@@ -28,6 +32,16 @@ inline constexpr uint32_t kMaxSlots = 512;
 /// Ticket memory is a counter, alone in its cache line, and then each block's cells.
 inline constexpr int64_t kFirstCellOffset = 128;
 
+inline constexpr int64_t kTensorMapBytes = 128;
+
+/// What the copy engine is told about one `fetch`. It follows the slots, among the parameters.
+struct TensorMap {
+  ValueId fetch = kNone;
+  int64_t offset = 0;
+  std::vector<FormulaTerm> axes;  ///< Those of the load, the contiguous one first.
+  std::vector<int64_t> box;       ///< Its extent along each.
+};
+
 struct StageLayout {
   std::string entry;
   int64_t threads = 0;
@@ -35,6 +49,8 @@ struct StageLayout {
   int64_t shared_bytes = 0;     ///< All of it is dynamic.
   int64_t exchange_offset = 0;  ///< Of the `kExchangeBytes` in shared memory.
   int64_t cell_bytes = 0;       ///< For each block, over all the stage's prefixes.
+  std::vector<TensorMap> maps;
+  int64_t parameter_bytes = 0;
 };
 
 struct Layout {

@@ -27,17 +27,9 @@ const Region& region_of(const Frame& frame, ValueId id) {
   return frame.kernel.regions[frame.instruction(id).slot];
 }
 
-/// In elements, from the start of scratch or of shared memory.
-Offset cell_offset(Frame& frame, ValueId id) {
-  const Instruction& access = frame.instruction(id);
+Address cell_address(Frame& frame, ValueId id, const Offset& offset) {
   const Region& region = region_of(frame, id);
-  const Width width = region.space == Space::scratch ? frame.indices.width() : Width::b32;
-  Offset offset = frame.indices.cell(region, access.cell, width);
-  offset.constant += frame.layout.region_offsets[access.slot] / bytes_of(region.dtype);
-  return offset;
-}
-
-Address cell_address(Frame& frame, const Region& region, const Offset& offset) {
+  if (region.depth > 0) return address_in_slot(frame, id, offset, region.swizzle != 0);
   if (region.space == Space::scratch) {
     return global_address(frame, frame.layout.slots.scratch, offset, region.dtype);
   }
@@ -109,13 +101,41 @@ void for_each_cell_run(Frame& frame, ValueId id, ValueId value,
       cells, {}, [](const Cell& cell) { return std::tie(cell.offset.base, cell.offset.constant); });
   for (std::span<const Cell> rest = cells; !rest.empty();) {
     const size_t length = run_length(rest, region.dtype);
-    const Address address = cell_address(frame, region, rest[0].offset);
+    const Address address = cell_address(frame, id, rest[0].offset);
     body({"shared", address, region.dtype, rest[0].condition}, rest.first(length));
     rest = rest.subspan(length);
   }
 }
 
 }  // namespace
+
+Offset cell_offset(Frame& frame, ValueId id) {
+  const Instruction& access = frame.instruction(id);
+  const Region& region = region_of(frame, id);
+  const Width width = region.space == Space::scratch ? frame.indices.width() : Width::b32;
+  Offset offset = frame.indices.cell(region, access.cell, width);
+  if (region.depth > 0) return offset;
+  offset.constant += frame.layout.region_offsets[access.slot] / bytes_of(region.dtype);
+  return offset;
+}
+
+Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled) {
+  constexpr int64_t kPatternBytes = 1024;
+  Code& code = frame.code;
+  const Instruction& access = frame.instruction(id);
+  const int64_t bytes = offset.constant * bytes_of(access.dtype);
+  const int64_t within = swizzled ? bytes % kPatternBytes : 0;
+  Operand place = code.pure(Width::b32, "mad.lo.s32",
+                            {offset.base.empty() ? "0" : offset.base,
+                             immediate(bytes_of(access.dtype)), immediate(within)});
+  if (swizzled) {
+    const Operand row = code.pure(Width::b32, "shr.u32", {place, "3"});
+    place =
+        code.pure(Width::b32, "xor.b32", {place, code.pure(Width::b32, "and.b32", {row, "0x70"})});
+  }
+  return {code.pure(Width::b32, "add.s32", {frame.slot_starts[access.slot], place}),
+          bytes - within};
+}
 
 std::vector<VariableId> run_variables(const Instruction& access) {
   std::vector<VariableId> variables;
@@ -185,11 +205,11 @@ void emit_copy(Frame& frame, ValueId id) {
   for_each_run(frame, id, [&](std::span<const VariableId> within) {
     const Run source = source_run(frame, id);
     const Operand from = source.address.text();
-    const Operand to = cell_address(frame, region, cell_offset(frame, id)).text();
+    const Operand to = cell_address(frame, id, cell_offset(frame, id)).text();
     const int64_t bytes = bytes_of(region.dtype) << within.size();
     // Only whole vectors may bypass the first-level cache.
     const char* opcode =
-        bytes == kMaxRunBytes ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global";
+        bytes == kMaxRunBytes && !0 ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global";
     const Operand size = immediate(bytes);
     const Operand leads = frame.indices.all_zero(frame.instruction(id).variables);
     if (source.condition == kAlways) {

@@ -11,6 +11,11 @@ void emit_read(Frame& frame, ValueId id);
 void emit_write(Frame& frame, ValueId id);
 void emit_copy(Frame& frame, ValueId id);
 
+/// An instruction's cell, in elements from the start of scratch, of shared memory or of a slot.
+Offset cell_offset(Frame& frame, ValueId id);
+/// The copy engine and the tensor cores swizzle by themselves.
+Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled);
+
 /// The register variables with the coefficients 1, 2, ... that make up the vector access which a
 /// `load`, `store` or `copy` claims.
 std::vector<VariableId> run_variables(const Instruction& access);

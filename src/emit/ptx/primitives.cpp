@@ -204,6 +204,11 @@ Element apply(Code& code, Operation operation, DType result, DType source,
     case select: return ptx::select(code, result, as_condition(code, a), b, operands[2]);
     case cast: return ptx::cast(code, result, source, a);
     case bitcast: return a;
+    case rough_exp2: return {typed(code, "ex2.approx.ftz", result, {a.name})};
+    case rough_log2: return {typed(code, "lg2.approx.ftz", result, {a.name})};
+    case rough_reciprocal: return {typed(code, "rcp.approx.ftz", result, {a.name})};
+    case rough_sqrt: return {typed(code, "sqrt.approx.ftz", result, {a.name})};
+    case rough_tanh: return {typed(code, "tanh.approx", result, {a.name})};
   }
   internal_error("an unknown primitive");
 }

@@ -8,42 +8,176 @@
 #include "emit/observed.h"
 #include "emit/ptx/folds.h"
 #include "emit/ptx/memory.h"
+#include "emit/ptx/queues.h"
 #include "emit/ptx/values.h"
 
 namespace samebits::ptx {
 namespace {
 
-/// Walks one stage, and owns its grid and its barriers.
+/// The elementwise instructions that end a stage. On a large tile they are emitted a slice at a
+/// time, since all its intermediates would not fit in registers.
+struct Epilogue {
+  ValueId first = 0;
+  std::vector<VariableId> slices;
+};
+
+Epilogue epilogue_of(Frame& frame) {
+  constexpr size_t kLargeTile = 64;
+  const size_t kSlice = 16;
+  const std::vector<Instruction>& instructions = frame.stage.instructions;
+  Epilogue epilogue{static_cast<ValueId>(instructions.size())};
+  const ValueId last = epilogue.first - 1;
+  if (instructions[last].opcode != Opcode::store || frame.elements(last).size() < kLargeTile) return epilogue;
+  std::vector<VariableId> free = frame.registers(last);
+  for (;; --epilogue.first) {
+    const Instruction& next = instructions[epilogue.first - 1];
+    const Opcode opcode = next.opcode;
+    const bool is_elementwise = (opcode >= Opcode::constant && opcode <= Opcode::store) ||
+                                opcode == Opcode::finish || opcode == Opcode::exchange;
+    if (!is_elementwise) break;
+    for (const VariableId variable : opcode == Opcode::exchange ? next.variables : run_variables(next)) {
+      std::erase(free, variable);
+    }
+  }
+  // Loads should all be under way before the first is needed, unless a product made the tile.
+  const auto multiplies = [](const Instruction& each) { return accumulates(each.opcode) && each.operands[2] != kNone; };
+  if (std::ranges::none_of(instructions, multiplies)) return epilogue;
+  // The fastest variable stays whole, for casts that convert pairs.
+  std::erase(free, frame.registers(last).back());
+  for (size_t size = frame.elements(last).size(); const VariableId variable : free) {
+    if (size <= kSlice) break;
+    epilogue.slices.push_back(variable);
+    size /= frame.variable(variable).extent;
+  }
+  return epilogue;
+}
+
+/// Walks one stage, and owns its grid, its roles and its barriers.
 class StageEmitter {
  public:
   StageEmitter(const Kernel& kernel, const Layout& layout, size_t stage, int architecture)
       : frame_(kernel, layout, stage, architecture),
         tickets_(frame_),
         folds_(frame_, tickets_),
+        queues_(frame_),
         needs_canonical_nan_(needs_canonical_nan(kernel, frame_.stage)),
         only_computed_with_(only_computed_with(frame_.stage)) {}
 
   std::string entry() {
     expect(geometry(frame_.stage, VariableKind::lane) == kLanes, "a stage uses whole warps");
-    const ValueId first = enter_grid();
-    // A block may write to another only once that has started, and must outlive such writes.
-    const ValueId meeting = first_use_of_cluster();
-    if (meeting != kNone) frame_.code.emit("barrier.cluster.arrive.relaxed.aligned", {});
-    for (ValueId id = first; id < frame_.stage.instructions.size(); ++id) {
-      if (id == meeting) frame_.code.emit("barrier.cluster.wait.aligned", {});
-      emit(id);
-      if (needs_canonical_nan_[id]) canonicalize_value(id);
+    const Operand done = frame_.code.label();
+    if (has_producer(frame_.stage)) {
+      emit_roles(done);
+    } else {
+      emit_block(std::vector(frame_.stage.instructions.size(), true), done);
+      if (has_remote_writes_) cluster_barrier();
+      frame_.code.place(done);
     }
-    if (has_remote_writes_) cluster_barrier();
     frame_.code.emit("ret", {});
     return fmt::format("{}{{\n{}}}\n", signature(), frame_.code.text());
   }
 
  private:
+  /// Goes to `surplus` if the grid has no such block.
+  void emit_block(const std::vector<bool>& runs, const Operand& surplus,
+                  const Operand& number = {}) {
+    const ValueId first = enter_grid(number, surplus);
+    // A block may write to another only once that has started, and must outlive such writes.
+    const ValueId meeting = first_use_of_cluster();
+    if (meeting != kNone) frame_.code.emit("barrier.cluster.arrive.relaxed.aligned", {});
+    const auto emit_range = [&](ValueId from, ValueId end) {
+      for (ValueId id = from; id < end; ++id) {
+        if (id == meeting) frame_.code.emit("barrier.cluster.wait.aligned", {});
+        if (!runs[id]) continue;
+        emit(id, runs);
+        if (needs_canonical_nan_[id]) canonicalize_value(id);
+      }
+    };
+    const Epilogue epilogue = epilogue_of(frame_);
+    emit_range(first, epilogue.first);
+    frame_.indices.slice(epilogue.slices, [&] { emit_range(epilogue.first, frame_.stage.instructions.size()); });
+  }
+
+  /// The producer's warps come last.
+  void emit_roles(const Operand& done) {
+    Code& code = frame_.code;
+    const bool has_cluster = frame_.launch.cluster > 1;
+    const int64_t consumers = kLanes * geometry(frame_.stage, VariableKind::warp);
+    const Operand thread = code.thread();
+    queues_.initialize();
+    if (has_cluster) {
+      cluster_barrier();
+    } else {
+      code.emit("bar.sync", {"0"});
+    }
+    frame_.first_of_warp = shuffle(code, DType::uint32, "idx", {thread}, "0").name;
+    const Operand consumes = code.label();
+    code.branch(consumes,
+                code.compare("lt.u", Width::b32, frame_.first_of_warp, immediate(consumers)));
+    code.set_thread(code.pure(Width::b32, "sub.s32", {thread, immediate(consumers)}));
+    emit_role(Role::producer);
+    code.emit("bra", {done});
+    code.place(consumes);
+    code.set_thread(thread);
+    emit_role(Role::consumer);
+    code.place(done);
+    if (!has_cluster) return;
+    // Other blocks may still be releasing slots to this one.
+    code.emit("barrier.cluster.arrive.relaxed", {});
+    code.emit("barrier.cluster.wait", {});
+  }
+
+  void emit_role(Role role) {
+    Code& code = frame_.code;
+    const Operand done = code.label();
+    code.open_scope();
+    share_out_registers(role);
+    queues_.start_role(role);
+    const Operand number = code.variable(Width::b32, block_number());
+    const Operand next_block = code.open_loop();
+    emit_block(work_of(frame_.stage, role), done, code.copy(Width::b32, number));
+    const Operand resident =
+        code.copy(Width::b32, frame_.launch.cluster > 1 ? "%nclusterid.x" : "%nctaid.x");
+    code.emit("add.s32", {number, number, resident});
+    code.repeat_while(next_block, frame_.stage.persistent ? kAlways : kNever);
+    code.place(done);
+    queues_.end_role(role);
+    code.close_scope();
+  }
+
+  /// The producer keeps the registers that its kind of filling needs, and leaves the rest.
+  void share_out_registers(Role role) {
+    constexpr int64_t kRegisterFile = 65536;
+    constexpr int64_t kMostRegisters = 232;
+    constexpr int64_t kProducers = kLanes << kProducerWarpBits;
+    const int64_t threads = frame_.launch.threads;
+    const int64_t each = kRegisterFile / (threads * std::max(frame_.stage.resident_blocks, 1)) & -8;
+    const auto& instructions = frame_.stage.instructions;
+    const auto count = [&](Opcode opcode) {
+      return std::ranges::count(instructions, opcode, &Instruction::opcode);
+    };
+    // Each row that a thread copies keeps its divisions' results.
+    const bool divides = count(Opcode::decay) == 0 && !frame_.kernel.nest.quotients.empty();
+    const int64_t kept = count(Opcode::fetch) == count(Opcode::acquire) ? 40 : (divides ? 152 : 56);
+    if (frame_.stage.resident_blocks == 0 || each >= kMostRegisters || each <= kept) return;
+    const int64_t gained = ((each * threads) - (kept * kProducers)) / (threads - kProducers) & -8;
+    if (role == Role::producer) {
+      frame_.code.emit("setmaxnreg.dec.sync.aligned.u32", {immediate(kept)});
+    } else {
+      frame_.code.emit("setmaxnreg.inc.sync.aligned.u32",
+                       {immediate(std::min(gained, kMostRegisters))});
+    }
+  }
+
+  [[nodiscard]] const char* block_number() const {
+    return frame_.launch.cluster > 1 ? "%clusterid.x" : "%ctaid.x";
+  }
+
   [[nodiscard]] std::string signature() const {
     const StageLayout& launch = frame_.launch;
-    std::string text = fmt::format("\n.visible .entry {}(.param .align 8 .b8 slots[{}])\n",
-                                   launch.entry, 8 * frame_.layout.slots.count);
+    std::string text =
+        fmt::format("\n.visible .entry {}(.param .align {} .b8 slots[{}])\n", launch.entry,
+                    launch.maps.empty() ? 8 : 64, launch.parameter_bytes);
     text += fmt::format(".reqntid {}, 1, 1\n", launch.threads);
     if (frame_.stage.resident_blocks > 0) {
       text += fmt::format(".minnctapersm {}\n", frame_.stage.resident_blocks);
@@ -55,19 +189,20 @@ class StageEmitter {
   }
 
   /// Splits the block's number into the grid variables. Returns the first other instruction.
-  ValueId enter_grid() {
+  ValueId enter_grid(const Operand& number, const Operand& surplus) {
     Code& code = frame_.code;
     const std::vector<Instruction>& instructions = frame_.stage.instructions;
     ValueId digits = 0;
     while (digits < instructions.size() && instructions[digits].opcode == Opcode::grid) ++digits;
-    const char* number = frame_.launch.cluster > 1 ? "%clusterid.x" : "%ctaid.x";
-    Operand rest = frame_.stage.ticketed ? tickets_.take() : code.copy(Width::b32, number);
+    Operand rest = number;
+    if (rest.empty())
+      rest = frame_.stage.ticketed ? tickets_.take() : code.copy(Width::b32, block_number());
     for (ValueId id = digits; id-- > 0;) {
       const Operand count = frame_.indices.resize(frame_.indices.count(instructions[id]),
                                                   frame_.indices.width(), Width::b32);
       Operand digit = rest;
       if (id == 0) {
-        code.emit("ret", {}, code.compare("ge.u", Width::b32, digit, count));
+        code.branch(surplus, code.compare("ge.u", Width::b32, digit, count));
       } else {
         // An empty grid is never launched, but the assembler refuses a constant divisor of zero.
         const Operand divisor = code.pure(Width::b32, "max.u32", {count, "1"});
@@ -111,34 +246,37 @@ class StageEmitter {
   }
 
   void canonicalize_value(ValueId id) {
-    for (Element& element : frame_.elements(id)) {
-      element = canonicalize(frame_.code, frame_.instruction(id).dtype, element);
-    }
+    frame_.define(id, [&] { return canonicalize(frame_.code, frame_.instruction(id).dtype, frame_.at(id)); });
   }
 
-  void emit(ValueId id) {
+  void emit(ValueId id, const std::vector<bool>& runs) {
     const Instruction& instruction = frame_.instruction(id);
     has_remote_writes_ = has_remote_writes_ || is_remote_write(instruction);
     switch (instruction.opcode) {
       case Opcode::grid: internal_error("grid instructions come first");
-      case Opcode::loop: folds_.open_loop(id); break;
+      case Opcode::loop: folds_.open_loop(id, runs); break;
+      case Opcode::leave: folds_.leave(id); break;
       case Opcode::end: folds_.close_loop(); break;
       case Opcode::constant:
       case Opcode::scalar:
       case Opcode::position:
-      case Opcode::test:
       case Opcode::identity:
       case Opcode::pad:
       case Opcode::finish:
       case Opcode::pick:
       case Opcode::choose:
       case Opcode::combine: frame_.define(id, [&] { return simple_element(frame_, id); }); break;
+      case Opcode::test: emit_test(frame_, id); break;
+      case Opcode::exchange: emit_exchange(frame_, id); break;
       case Opcode::bound: emit_bound(frame_, id); break;
       case Opcode::map: emit_map(frame_, id, only_computed_with_[id]); break;
       case Opcode::load: emit_load(frame_, id); break;
       case Opcode::store: emit_store(frame_, id); break;
       case Opcode::reduce: folds_.reduce(id); break;
       case Opcode::accumulator: folds_.accumulator(id); break;
+      case Opcode::retire: frame_.code.emit("wgmma.wait_group.sync.aligned", {"0"}); break;
+      case Opcode::decay:
+      case Opcode::multiply:
       case Opcode::accumulate: folds_.accumulate(id); break;
       case Opcode::total: folds_.total(id); break;
       case Opcode::prefix: folds_.prefix(id); break;
@@ -146,6 +284,13 @@ class StageEmitter {
       case Opcode::write: emit_write(frame_, id); break;
       case Opcode::read: emit_read(frame_, id); break;
       case Opcode::copy: emit_copy(frame_, id); break;
+      case Opcode::acquire: queues_.acquire(id); break;
+      case Opcode::fetch: queues_.fetch(id); break;
+      case Opcode::publish: queues_.publish(id); break;
+      case Opcode::await: queues_.await(id); break;
+      case Opcode::fence: frame_.code.emit("fence.proxy.async.shared::cta", {}); break;
+      case Opcode::matrix: break;
+      case Opcode::release: queues_.release(id); break;
       case Opcode::commit: frame_.code.emit("cp.async.commit_group", {}); break;
       case Opcode::wait:
         frame_.code.emit("cp.async.wait_group", {immediate(instruction.count)});
@@ -163,6 +308,7 @@ class StageEmitter {
   Frame frame_;
   Tickets tickets_;
   Folds folds_;
+  Queues queues_;
   std::vector<bool> needs_canonical_nan_;
   std::vector<bool> only_computed_with_;
   bool has_remote_writes_ = false;  ///< That no cluster barrier is sure to have followed.
@@ -178,11 +324,13 @@ std::string emit_ptx(const Checked& checked) {
   const int architecture = checked.profile().architecture;
   expect(checked.profile().target == Target::cuda, "PTX is for kernels checked against a GPU");
   const ptx::Layout layout = ptx::lay_out(kernel);
+  const bool has_queues = std::ranges::any_of(kernel.stages, has_producer);
   // The oldest versions that have all the instructions used, so that old drivers serve.
   std::string text = fmt::format(
-      ".version {}\n.target sm_{}\n.address_size 64\n\n"
-      ".extern .shared .align 64 .b8 shared_memory[];\n",
-      architecture >= 90 ? "8.0" : "7.0", architecture);
+      ".version {}\n.target sm_{}{}\n.address_size 64\n\n"
+      ".extern .shared .align {} .b8 shared_memory[];\n",
+      architecture >= 90 ? "8.0" : "7.0", architecture, has_queues ? "a" : "",
+      has_queues ? 1024 : 64);
   for (size_t stage = 0; stage < kernel.stages.size(); ++stage) {
     text += ptx::StageEmitter(kernel, layout, stage, architecture).entry();
   }

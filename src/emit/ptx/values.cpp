@@ -38,12 +38,14 @@ Element pick(Frame& frame, ValueId id) {
 }
 
 /// The register variable along which a cast to a half type converts two elements at once: if
-/// possible one whose two values a store puts side by side.
+/// possible one whose two values a store or a multiplication wants side by side.
 VariableId pairing_variable(const Frame& frame, ValueId id) {
   const std::vector<VariableId>& registers = frame.registers(id);
-  for (const Instruction& store : frame.stage.instructions) {
-    if (store.opcode != Opcode::store || store.count < 2) continue;
-    const VariableId finest = run_variables(store).front();
+  for (const Instruction& user : frame.stage.instructions) {
+    const bool multiplies = user.opcode == Opcode::multiply && user.operands[1] == id;
+    if (!multiplies && (user.opcode != Opcode::store || user.count < 2)) continue;
+    const VariableId finest =
+        multiplies ? user.fragments[0].columns[0] : run_variables(user).front();
     if (std::ranges::find(registers, finest) != registers.end()) return finest;
   }
   const bool has_pairs = !registers.empty() && frame.variable(registers.back()).extent % 2 == 0;
@@ -59,7 +61,66 @@ void cast_in_pairs(Frame& frame, ValueId id, VariableId along) {
   });
 }
 
+/// A large tile seldom straddles a guard, so only a warp whose tile does tests each element.
+void select_by_branch(Frame& frame, ValueId id) {
+  Code& code = frame.code;
+  const ValueId test = frame.instruction(id).operands[0];
+  const std::vector<Formula>& guard = frame.expression(test).guard;
+  const Point& point = frame.instruction(test).coordinates;
+  frame.define(id, [&] { return Element{code.variable(Width::b32, frame.operand(id, 1).name)}; });
+  const Operand inside = frame.indices.holds_throughout(guard, point, frame.registers(test));
+  const Operand done = code.label();
+  code.branch(done, code.pure(Width::predicate, "vote.sync.all.pred", {inside, kAllLanes}));
+  code.open_scope();
+  frame.indices.unroll(frame.registers(id), [&] {
+    const Operand& result = frame.at(id).name;
+    const Operand holds = frame.indices.holds(guard, point);
+    code.assign(Width::b32, result,
+                code.select(Width::b32, holds, result, frame.operand(id, 2).name));
+  });
+  code.close_scope();
+  code.place(done);
+  frame.define(id, [&] { return Element{code.copy(Width::b32, frame.at(id).name)}; });
+}
+
+bool selects_by_branch(Frame& frame, ValueId id) {
+  constexpr size_t kLargeTile = 32;
+  const Instruction& map = frame.instruction(id);
+  if (map.opcode != Opcode::map || map.operation != Operation::select || size_of(map.dtype) != 4)
+    return false;
+  const Instruction& test = frame.instruction(map.operands[0]);
+  return test.opcode == Opcode::test && test.operands[0] == kNone &&
+         frame.elements(id).size() >= kLargeTile;
+}
+
 }  // namespace
+
+void emit_test(Frame& frame, ValueId id) {
+  for (ValueId user = id; user < frame.stage.instructions.size(); ++user) {
+    if (std::ranges::count(frame.instruction(user).operands, id) == 0 ||
+        selects_by_branch(frame, user))
+      continue;
+    frame.define(id, [&] { return simple_element(frame, id); });
+    return;
+  }
+}
+
+void emit_exchange(Frame& frame, ValueId id) {
+  Code& code = frame.code;
+  const Instruction& exchange = frame.instruction(id);
+  const VariableId in_registers = exchange.variables[0];
+  const Operand is_low = frame.indices.all_zero({&exchange.variable, 1});
+  const Operand partner = immediate(1 << frame.variable(exchange.variable).bit);
+  frame.define(id, [&] {
+    const Element low = frame.operand_where(id, 0, in_registers, 0);
+    const Element high = frame.operand_where(id, 0, in_registers, 1);
+    const Element sent = select(code, exchange.dtype, is_low, high, low);
+    const Element received = shuffle(code, exchange.dtype, "bfly", sent, partner);
+    return frame.indices.current(in_registers) == 0
+               ? select(code, exchange.dtype, is_low, low, received)
+               : select(code, exchange.dtype, is_low, received, high);
+  });
+}
 
 Element simple_element(Frame& frame, ValueId id) {
   const Instruction& instruction = frame.instruction(id);
@@ -96,6 +157,10 @@ Element simple_element(Frame& frame, ValueId id) {
 void emit_map(Frame& frame, ValueId id, bool only_computed_with) {
   const Instruction& map = frame.instruction(id);
   const Operation operation = map.operation;
+  if (selects_by_branch(frame, id)) {
+    select_by_branch(frame, id);
+    return;
+  }
   if (operation == Operation::cast && is_half(map.dtype)) {
     if (const VariableId along = pairing_variable(frame, id); along != kNone) {
       cast_in_pairs(frame, id, along);

@@ -11,6 +11,8 @@ Element simple_element(Frame& frame, ValueId id);
 
 /// `only_computed_with` says that no reader of the result sees the bits of a NaN.
 void emit_map(Frame& frame, ValueId id, bool only_computed_with);
+void emit_test(Frame& frame, ValueId id);
+void emit_exchange(Frame& frame, ValueId id);
 void emit_bound(Frame& frame, ValueId id);
 
 /// For each value, whether all its readers are arithmetic or comparisons.

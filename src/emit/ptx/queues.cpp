@@ -1,0 +1,169 @@
+#include "emit/ptx/queues.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "emit/ptx/memory.h"
+
+namespace samebits::ptx {
+namespace {
+
+/// From a slot's barrier for "full" to the one for "free".
+constexpr int64_t kToFree = kQueueBarrierBytes / 2;
+
+}  // namespace
+
+Queues::Queues(Frame& frame) : frame_(frame), code_(frame.code) {
+  for (const Instruction& fill : frame.stage.instructions) {
+    if (!fills_region(fill.opcode) || frame.kernel.regions[fill.slot].depth == 0) continue;
+    const int64_t barriers =
+        frame.launch.exchange_offset + (std::ssize(queues_) * kQueueBarrierBytes);
+    queues_.emplace(fill.slot, Queue{barriers, fill.opcode});
+  }
+}
+
+int64_t Queues::blocks_sharing(uint32_t region) const {
+  return frame_.kernel.regions[region].space == Space::cluster ? frame_.launch.cluster : 1;
+}
+
+Operand Queues::is_first_thread() { return code_.compare("eq.b", Width::b32, code_.thread(), "0"); }
+
+void Queues::initialize() {
+  const auto set_up = [&](int64_t offset, int64_t arrivals) {
+    const Address barrier{code_.shared_base(), offset};
+    code_.emit("mbarrier.init.shared::cta.b64", {barrier.text(), immediate(arrivals)},
+               is_first_thread());
+  };
+  const int64_t warps = geometry(frame_.stage, VariableKind::warp);
+  for (const auto& [region, queue] : queues_) {
+    for (int slot = 0; slot < frame_.kernel.regions[region].depth; ++slot) {
+      const int64_t full = queue.barriers + (slot * kBarrierBytes);
+      set_up(full, queue.filler == Opcode::fetch ? 1 : kLanes << kProducerWarpBits);
+      set_up(full + kToFree, warps * blocks_sharing(region));
+    }
+  }
+  code_.emit("fence.mbarrier_init.release.cluster", {});
+}
+
+void Queues::start_role(Role role) {
+  for (auto& [region, queue] : queues_) {
+    queue.slot = code_.variable(Width::b32, "0");
+    // Waiting for the lap before the first succeeds at once, so every slot starts free.
+    queue.parity = code_.variable(Width::b32, role == Role::producer ? "1" : "0");
+  }
+}
+
+void Queues::end_role(Role role) {
+  const auto copies = [](const auto& entry) { return entry.second.filler == Opcode::copy; };
+  if (role == Role::producer && std::ranges::any_of(queues_, copies))
+    code_.emit("cp.async.wait_all", {});
+}
+
+void Queues::take_slot(ValueId id) {
+  const uint32_t region = frame_.instruction(id).slot;
+  Queue& queue = queue_of(id);
+  const auto at = [&](int64_t offset, int64_t stride) {
+    const Operand first =
+        code_.pure(Width::b32, "add.s32", {code_.shared_base(), immediate(offset)});
+    return code_.pure(Width::b32, "mad.lo.s32", {queue.slot, immediate(stride), first});
+  };
+  frame_.slot_starts[region] =
+      at(frame_.layout.region_offsets[region], slot_bytes(frame_.kernel.regions[region]));
+  queue.full = at(queue.barriers, kBarrierBytes);
+}
+
+void Queues::advance(ValueId id) {
+  const Queue& queue = queue_of(id);
+  const int depth = frame_.kernel.regions[frame_.instruction(id).slot].depth;
+  const Operand next = code_.pure(Width::b32, "add.s32", {queue.slot, "1"});
+  const Operand wraps = code_.compare("eq.b", Width::b32, next, immediate(depth));
+  code_.assign(Width::b32, queue.slot, code_.select(Width::b32, wraps, "0", next));
+  code_.emit("xor.b32", {queue.parity, queue.parity, "1"}, wraps);
+}
+
+void Queues::wait(const Address& barrier, const Operand& parity, const Operand& takes_part) {
+  const Operand again = code_.label();
+  const Operand done = code_.label();
+  const Operand completed = code_.fresh(Width::predicate);
+  code_.emit("bra", {done}, code_.negation(takes_part));
+  code_.place(again);
+  code_.emit("mbarrier.try_wait.parity.shared::cta.b64", {completed, barrier.text(), parity});
+  code_.emit("bra", {again}, "!" + completed);
+  code_.place(done);
+}
+
+void Queues::acquire(ValueId id) {
+  take_slot(id);
+  const Queue& queue = queue_of(id);
+  // A thread that nobody waits for might miss a whole lap, so it must not wait either.
+  wait({queue.full, kToFree}, queue.parity,
+       queue.filler == Opcode::fetch ? is_first_thread() : kAlways);
+}
+
+void Queues::fetch(ValueId id) {
+  const Instruction& fetch = frame_.instruction(id);
+  const TensorMap& map = *std::ranges::find(frame_.launch.maps, id, &TensorMap::fetch);
+  const Operand parameters =
+      code_.pure(Width::b64, "cvta.param.u64", {code_.copy(Width::b64, "slots")});
+  const Operand described = code_.pure(Width::b64, "add.s64", {parameters, immediate(map.offset)});
+  const int64_t blocks = blocks_sharing(fetch.slot);
+  const std::string opcode =
+      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}",
+                  map.axes.size(), blocks > 1 ? ".multicast::cluster" : "");
+  std::string targets = Address{queue_of(id).full}.text();
+  if (blocks > 1) targets += ", " + code_.copy(Width::b16, immediate((1 << blocks) - 1));
+
+  std::vector<VariableId> boxes = frame_.registers(id);
+  std::erase(boxes, fetch.fragments[0].rows[0]);
+  std::erase(boxes, fetch.fragments[0].columns[0]);
+  Indices& indices = frame_.indices;
+  indices.unroll(boxes, [&] {
+    std::vector<Operand> corner(map.axes.size());
+    std::ranges::transform(map.axes, corner.begin(), [&](const FormulaTerm& axis) {
+      const Offset offset =
+          indices.evaluate({.terms = {{{1}, AtomKind::axis, axis.id}}}, fetch.coordinates);
+      return indices.resize(indices.total(offset), indices.width(), Width::b32);
+    });
+    const Address to = address_in_slot(frame_, id, cell_offset(frame_, id), false);
+    code_.emit(opcode, {to.text(), fmt::format("[{}, {}]", described, vector_of(corner)), targets},
+               indices.all_zero(fetch.variables));
+  });
+}
+
+void Queues::publish(ValueId id) {
+  const Queue& queue = queue_of(id);
+  const Operand full = Address{queue.full}.text();
+  if (queue.filler == Opcode::fetch) {
+    code_.emit("mbarrier.arrive.expect_tx.shared::cta.b64",
+               {"_", full, immediate(frame_.instruction(id).count)}, is_first_thread());
+  } else if (queue.filler == Opcode::copy) {
+    code_.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64", {full});
+  } else {
+    code_.emit("mbarrier.arrive.shared::cta.b64", {"_", full});
+  }
+  advance(id);
+}
+
+void Queues::await(ValueId id) {
+  take_slot(id);
+  wait({queue_of(id).full}, queue_of(id).parity, kAlways);
+}
+
+void Queues::release(ValueId id) {
+  const int64_t blocks = blocks_sharing(frame_.instruction(id).slot);
+  const Operand lane = code_.pure(Width::b32, "and.b32", {code_.thread(), immediate(kLanes - 1)});
+  // Lane r tells block r, for its whole warp.
+  const Operand tells = code_.compare("lt.u", Width::b32, lane, immediate(blocks));
+  code_.emit("bar.warp.sync", {kAllLanes});
+  Address free{queue_of(id).full, kToFree};
+  if (blocks > 1) {
+    const Operand rank = code_.pure(Width::b32, "and.b32", {lane, immediate(blocks - 1)});
+    free.base = code_.pure(Width::b32, "mapa.shared::cluster.u32", {free.base, rank});
+  }
+  code_.emit(blocks > 1 ? "mbarrier.arrive.shared::cluster.b64" : "mbarrier.arrive.shared::cta.b64",
+             {"_", free.text()}, tells);
+  advance(id);
+}
+
+}  // namespace samebits::ptx

@@ -1,0 +1,131 @@
+#include "schedule/fragments.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tile/tensor_cores.h"
+
+namespace samebits::scheduling {
+namespace {
+
+using Variables = std::vector<VariableId>;
+
+VariableId new_variable(StageBuilder& builder, const Variable& wanted) {
+  Digit digit{.kind = wanted.kind, .bit = wanted.bit};
+  builder.declare(digit);
+  return digit.variable;
+}
+
+/// For each bit of the shape, the lowest digit left that is such a variable. An axis that the
+/// product lacks has none, and its bits stay idle.
+Variables matching(StageBuilder& builder, Digits digits, std::span<const Variable> shape) {
+  Variables variables;
+  for (const Variable& wanted : shape) {
+    const auto found = std::ranges::find_if(digits, [&](const Digit& digit) {
+      return Variable{digit.kind, digit.extent, digit.bit} == wanted;
+    });
+    if (found != digits.end()) {
+      variables.push_back(found->variable);
+      digits.erase(found);
+      continue;
+    }
+    variables.push_back(new_variable(builder, wanted));
+    if (wanted.kind == VariableKind::unrolled) builder.idle_registers.push_back(variables.back());
+  }
+  return variables;
+}
+
+void rename(Affine& coordinate, const Variables& from, const Variables& to) {
+  for (AffineTerm& term : coordinate.terms) {
+    const auto found = std::ranges::find(from, term.variable);
+    if (found != from.end()) term.variable = to[found - from.begin()];
+  }
+  std::ranges::sort(coordinate.terms, {}, &AffineTerm::variable);
+}
+
+/// Moves the bits `held` of the axis to variables of the shape.
+Variables move_to(StageBuilder& builder, const Variables& held, std::span<const Variable> shape,
+                  AxisId axis, Point& point) {
+  Variables moved = held;
+  for (size_t bit = 0; bit < held.size(); ++bit) {
+    if (builder.stage.variables[held[bit]] != shape[bit])
+      moved[bit] = new_variable(builder, shape[bit]);
+  }
+  if (axis != kNone) rename(point[axis], held, moved);
+  return moved;
+}
+
+}  // namespace
+
+void lay_out_fragment_rows(Layout& layout, AxisId axis, bool by_warpgroup, bool in_pairs) {
+  std::vector<Variable> rows = fragment_shapes({.by_warpgroup = by_warpgroup})[2].rows;
+  if (in_pairs) std::rotate(rows.begin(), rows.begin() + 3, rows.begin() + 4);
+  if (axis != kNone) layout.add_digits(axis, rows);
+}
+
+void lay_out_fragment_columns(Layout& layout, AxisId axis, int bits) {
+  if (axis == kNone) return;
+  layout.add_digits(axis, fragment_shapes({.by_warpgroup = true, .column_bits = bits})[2].columns);
+}
+
+Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side rows, Side columns) {
+  return [&builder, depth, rows = std::move(rows), columns = std::move(columns)](
+             Instruction multiply, const Point& point) {
+    const std::vector<Expression>& expressions = builder.analysis.nest.expressions;
+    const Expression& dot = expressions[multiply.expression];
+    const auto digits_of = [&](AxisId axis) {
+      return axis == kNone ? Digits{} : builder.layout.digits[axis];
+    };
+    const auto column_bits = std::ranges::count_if(digits_of(columns.axis), [](const Digit& digit) {
+      return digit.kind == VariableKind::lane || digit.kind == VariableKind::unrolled;
+    });
+    const DType dtype = expressions[dot.operands[0]].dtype;
+    const auto [left, right, total] =
+        fragment_shapes({dtype, columns.in_memory, rows.in_memory, static_cast<int>(column_bits)});
+    const Fragment held{matching(builder, digits_of(rows.axis), total.rows),
+                        matching(builder, digits_of(columns.axis), total.columns)};
+    const Variables step = matching(builder, depth, fragment_shapes({dtype})[0].columns);
+
+    Point at_left = point;
+    Point at_right = point;
+    multiply.opcode = Opcode::multiply;
+    multiply.fragments = {{move_to(builder, held.rows, left.rows, rows.axis, at_left),
+                           move_to(builder, step, left.columns, dot.axis, at_left)},
+                          {move_to(builder, step, right.rows, dot.axis, at_right),
+                           move_to(builder, held.columns, right.columns, columns.axis, at_right)},
+                          held};
+    for (const VariableId variable : step) std::erase(multiply.variables, variable);
+    multiply.operands[1] = rows.source(at_left);
+    multiply.operands[2] = columns.source(at_right);
+    builder.append(std::move(multiply));
+    if (columns.in_memory) builder.append({.opcode = Opcode::retire});
+  };
+}
+
+void widen_stores(StageBuilder& builder, AxisId columns) {
+  constexpr int64_t kRun = 8;
+  if (columns == kNone) return;
+  builder.before_store = [&builder, columns](const Output& output, ValueId value, Point& point) {
+    const Analysis& analysis = builder.analysis;
+    const Digits& digits = builder.layout.digits[columns];
+    if (analysis.element_bytes(output.expression) != 2 || digits.size() < 5 ||
+        digits[1].kind != VariableKind::lane || digits[4].kind != VariableKind::unrolled ||
+        analysis.run_length(analysis.access_of(output), columns, kRun) != kRun) {
+      return value;
+    }
+    for (const size_t low : {1, 2}) {
+      const VariableId in_lanes = digits[low].variable;
+      const VariableId in_registers = digits[low + 2].variable;
+      value = builder.append({.opcode = Opcode::exchange,
+                              .dtype = analysis.nest.expressions[output.expression].dtype,
+                              .operands = {value, kNone, kNone},
+                              .expression = output.expression,
+                              .variable = in_lanes,
+                              .variables = {in_registers}});
+      rename(point[columns], {in_lanes, in_registers}, {in_registers, in_lanes});
+    }
+    return value;
+  };
+}
+
+}  // namespace samebits::scheduling

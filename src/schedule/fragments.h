@@ -1,0 +1,26 @@
+#pragma once
+
+#include "schedule/product.h"
+
+/// Products on tensor cores. The layout gives the accumulator's fragment, and each operand is
+/// computed at the point that its own fragment asks for.
+namespace samebits::scheduling {
+
+/// With `in_pairs`, a thread's two rows are neighbours. An axis may be kNone.
+void lay_out_fragment_rows(Layout& layout, AxisId axis, bool by_warpgroup, bool in_pairs = false);
+/// At least three bits, the further ones in registers.
+void lay_out_fragment_columns(Layout& layout, AxisId axis, int bits);
+
+struct Side {
+  AxisId axis = kNone;
+  FactorSource source;
+  bool in_memory = false;  ///< The source gives a `matrix`.
+};
+
+/// `depth` are the digits of the contracted axis. A warpgroup's multiplication retires at once.
+Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side rows, Side columns);
+
+/// Makes the lanes of a quad trade columns before a store, where that gives each 16 bytes in a row.
+void widen_stores(StageBuilder& builder, AxisId columns);
+
+}  // namespace samebits::scheduling
