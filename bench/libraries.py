@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,21 @@ class Library(ABC):
     @abstractmethod
     def cross_entropy(self, logits: Array, labels: Array) -> Array: ...
 
+    @abstractmethod
+    def causal_attention(self, q: Array, k: Array, v: Array) -> Array: ...
+
+    @abstractmethod
+    def conv3x3(self, x: Array, w: Array) -> Array:
+        """NHWC and HWIO, with a padding of 1."""
+
+    def lay_out_filter(self, w: Array) -> Array:
+        """The same values, stored as the library likes its filters."""
+        return w
+
+    def math(self, tier: str) -> AbstractContextManager[object]:
+        """In "tensor", float32 products may use tf32."""
+        return nullcontext()
+
     def cumsum(self, x: Array, axis: int) -> Array:
         return x.cumsum(axis)
 
@@ -75,6 +91,9 @@ class Samebits(Library):
             return result
 
         return call
+
+    def math(self, tier: str) -> AbstractContextManager[object]:
+        return self.sb.math(tier)
 
     def wait(self, result: Array) -> None:
         self.sb.synchronize()
@@ -139,13 +158,21 @@ class NumPy(Library):
         shifted = logits - logits.max(-1, keepdims=True)
         return (np.log(np.exp(shifted).sum(-1)) - shifted[np.arange(len(labels)), labels]).mean()
 
+    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
+        scores = q @ k.mT * q.shape[-1] ** -0.5
+        return self.softmax(np.where(np.tri(q.shape[-2], dtype=bool), scores, -np.inf)) @ v
+
+    def conv3x3(self, x: Array, w: Array) -> Array:
+        padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        windows = np.lib.stride_tricks.sliding_window_view(padded, x.shape[1:3], axis=(1, 2))
+        return np.tensordot(windows, w, ((1, 2, 3), (0, 1, 2)))
+
 
 class Torch(Library):
     def __init__(self, device: str) -> None:
         import torch
 
         torch.set_grad_enabled(False)
-        torch.set_float32_matmul_precision("highest")
         self.torch: Any = torch
         self.functional: Any = torch.nn.functional
         self.device = device
@@ -180,6 +207,20 @@ class Torch(Library):
     def embedding(self, table: Array, indices: Array) -> Array:
         return self.functional.embedding(indices, table)
 
+    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
+        return self.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def conv3x3(self, x: Array, w: Array) -> Array:
+        result = self.functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), padding=1)
+        return result.permute(0, 2, 3, 1)
+
+    def lay_out_filter(self, w: Array) -> Array:
+        return w.permute(3, 0, 1, 2).contiguous().permute(1, 2, 3, 0)
+
+    def math(self, tier: str) -> AbstractContextManager[object]:
+        self.torch.set_float32_matmul_precision("high" if tier == "tensor" else "highest")
+        return nullcontext()
+
 
 class TorchCompile(Torch):
     def compile(self, program: Program) -> Program:
@@ -194,7 +235,7 @@ class Jax(Library):
         import jax
 
         jax.config.update("jax_default_device", jax.devices()[int(ordinal or 0)])
-        jax.config.update("jax_default_matmul_precision", "highest")
+        self.attention = "cudnn" if kind == "cuda" else "xla"
         self.jax: Any = jax
         self.version = jax.__version__
 
@@ -215,6 +256,18 @@ class Jax(Library):
 
     def gelu_tanh(self, x: Array) -> Array:
         return self.jax.nn.gelu(x, approximate=True)
+
+    def math(self, tier: str) -> AbstractContextManager[object]:
+        return self.jax.default_matmul_precision("default" if tier == "tensor" else "highest")
+
+    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
+        by_position = (x.swapaxes(1, 2) for x in (q, k, v))
+        options = {"is_causal": True, "implementation": self.attention}
+        return self.jax.nn.dot_product_attention(*by_position, **options).swapaxes(1, 2)
+
+    def conv3x3(self, x: Array, w: Array) -> Array:
+        axes = ("NHWC", "HWIO", "NHWC")
+        return self.jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=axes)
 
     # Like the other libraries, these three work in float32 and round once.
 

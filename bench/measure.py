@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from libraries import PEERS, Library, NumPy, Samebits
-from workloads import Array, Workload, workloads
+from workloads import Array, Input, Workload, workloads
 
 Result = dict[str, Any]
 
@@ -63,6 +63,10 @@ def relative_error(
     return float(np.linalg.norm(np.ravel(actual - expected)) / np.linalg.norm(np.ravel(expected)))
 
 
+def cut_to(x: Array, axis: int, start: int, stop: int) -> Array:
+    return x[(slice(None),) * axis + (slice(start, stop),)]
+
+
 def check(library: Library, workload: Workload, inputs: list[Array], result: Array) -> float:
     """The largest error on the first and last rows of the result. A result that cannot be cut is
     checked whole or, if that is too slow, computed again for the first rows of the inputs."""
@@ -72,7 +76,7 @@ def check(library: Library, workload: Workload, inputs: list[Array], result: Arr
 
     def part(start: int, stop: int) -> list[Array]:
         return [
-            x if spec.axis is None else x[(slice(None),) * spec.axis + (slice(start, stop),)]
+            x if spec.axis is None else cut_to(x, spec.axis, start, stop)
             for x, spec in zip(inputs, workload.inputs, strict=True)
         ]
 
@@ -82,11 +86,16 @@ def check(library: Library, workload: Workload, inputs: list[Array], result: Arr
             result = workload.program(library, *inputs)
         return relative_error(library, workload, inputs, result)
 
-    rows = result.shape[0]
-    count = min(rows, max(8, PART_ELEMENTS // row_elements))
+    rows = result.shape[workload.axis]
+    count = min(rows, max(1 if row_elements > PART_ELEMENTS else 8, PART_ELEMENTS // row_elements))
     halo = length - rows
     errors = [
-        relative_error(library, workload, part(at, at + count + halo), result[at : at + count])
+        relative_error(
+            library,
+            workload,
+            part(at, at + count + halo),
+            cut_to(result, workload.axis, at, at + count),
+        )
         for at in (0, rows - count)
     ]
     return float(np.max(errors))
@@ -95,6 +104,8 @@ def check(library: Library, workload: Workload, inputs: list[Array], result: Arr
 def tolerance(library: Library, workload: Workload) -> float:
     if any(spec.dtype == "bfloat16" for spec in workload.inputs):
         return 1e-2
+    if workload.tier == "tensor":
+        return 2e-3
     # Some peers add long rows from left to right.
     return 1e-5 if isinstance(library, Samebits) else 2e-4
 
@@ -117,6 +128,8 @@ def footprint(sb: Any, call: Callable[[], Array], inputs: list[Array]) -> Result
 
 def measure_workload(library: Library, workload: Workload) -> Result:
     inputs = [library.random(spec, seed) for seed, spec in enumerate(workload.inputs)]
+    if workload.inputs[-1].is_filter:
+        inputs[-1] = library.lay_out_filter(inputs[-1])
     library.wait(inputs[-1])
     compiled = library.compile(lambda *arrays: workload.program(library, *arrays))
     call = lambda: compiled(*inputs)
@@ -180,7 +193,21 @@ def measure_chain(library: Samebits) -> Result:
     }
 
 
+def measure_replay(library: Samebits) -> Result:
+    """The time of a 512^3 product in "tensor" over its time in "exact", by dtype."""
+    product = library.compile(lambda a, b: a @ b)
+
+    def ratio(dtype: str) -> float:
+        a, b = (library.random(Input((512, 512), dtype), seed) for seed in range(2))
+        exact = time_calls(library, lambda: product(a, b))
+        with library.math("tensor"):
+            return time_calls(library, lambda: product(a, b)) / exact
+
+    return {dtype: ratio(dtype) for dtype in ("float32", "bfloat16", "float16")}
+
+
 OVERHEADS = {
+    "replay": measure_replay,
     "first_call": measure_first_call,
     "small_call": measure_small_call,
     "chain": measure_chain,
@@ -204,7 +231,8 @@ def main(name: str, device: str, shrink: str, *rows: str) -> None:
             if row in OVERHEADS and isinstance(library, Samebits):
                 result = OVERHEADS[row](library)
             else:
-                result = measure_workload(library, known[row]) | {"version": library.version}
+                with library.math(known[row].tier):
+                    result = measure_workload(library, known[row]) | {"version": library.version}
         except Exception as error:
             # The device may be unusable now, so run.py starts a new process for the other rows.
             print(

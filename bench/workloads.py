@@ -1,33 +1,35 @@
 """The programs that are timed, each written once for every library."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 # An array of whichever library is being timed.
 Array = Any
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Input:
     """Normal random floats, or uniform integers in [0, limit)."""
 
     shape: tuple[int, ...]
     dtype: str = "float32"
     limit: int | None = None
-    # The axis that becomes the result's first, or None if each result needs all of this input.
+    # The axis that becomes the result's rows, or None if each result needs all of this input.
     axis: int | None = 0
     # False if the program only moves the elements, so that float64 would change nothing.
     widen: bool = True
+    is_filter: bool = False
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Workload:
     # Takes a `Library`, for the functions that libraries spell differently, and the inputs.
     program: Callable[..., Array]
     inputs: list[Input]
     # Whether some rows of the result need only the same rows of the inputs.
     separable: bool = True
+    axis: int = 0  # Of those rows.
     tier: str = "exact"
 
 
@@ -68,7 +70,7 @@ def workloads(gpu: bool, shrink: int = 1) -> dict[str, Workload]:
 
     # On a CPU, the products are 1024^3 or close to it.
     large = 8192 if gpu else 4096
-    heads = Input((4 if gpu else 1, 32 // side, 4096 // side, 128), half)
+    heads = Input((4, max(32 // side**2, 1), 4096 // side, 128), half, axis=1)
     table = rows(262144, 1024, axis=None, widen=False)
     return {
         "copy": Workload(lambda _, x: x + 1, [rows(2**28)]),
@@ -105,7 +107,9 @@ def workloads(gpu: bool, shrink: int = 1) -> dict[str, Workload]:
         ),
         "matmul_f32": Workload(lambda _, a, b: a @ b, [square(4096), square(4096, axis=None)]),
         "matmul_tf32": on_cores(lambda _, a, b: a @ b, square(4096), square(4096, axis=None)),
-        "matmul_bf16": on_cores(lambda _, a, b: a @ b, matrix(large, large), matrix(large, large, None)),
+        "matmul_bf16": on_cores(
+            lambda _, a, b: a @ b, matrix(large, large), matrix(large, large, None)
+        ),
         "matmul_odd": on_cores(lambda _, a, b: a @ b, matrix(4099, 3001), matrix(3001, 5003, None)),
         "linear_gelu": on_cores(
             lambda lib, x, w, b: lib.gelu_tanh(x @ w + b),
@@ -113,10 +117,12 @@ def workloads(gpu: bool, shrink: int = 1) -> dict[str, Workload]:
             matrix(1024, 4096, None),
             shared(4096 // side, dtype=half),
         ),
-        "attention": on_cores(lambda lib, q, k, v: lib.causal_attention(q, k, v), *[heads] * 3),
+        "attention": dataclasses.replace(
+            on_cores(lambda lib, q, k, v: lib.causal_attention(q, k, v), *[heads] * 3), axis=1
+        ),
         "conv3x3": on_cores(
             lambda lib, x, w: lib.conv3x3(x, w),
             rows(128, 56, 56, 128, dtype=half),
-            shared(3, 3, 128, 128, dtype=half),
+            Input((3, 3, 128, 128), half, axis=None, is_filter=True),
         ),
     }

@@ -88,12 +88,9 @@ class GPT2:
         if cache is not None:
             for stored, new in zip(cache[layer], (keys, values), strict=True):
                 stored[:, start : start + count] = new
-            keys, values = cache[layer]
-        # Later positions get a weight of zero, and trailing zeros change no bit of a sum or a
-        # product. So a token has the same bits alone, in a full pass, and with any size of cache.
-        visible = sb.arange(keys.shape[1]) <= sb.arange(count)[:, None] + start
-        scores = queries @ keys.mT / math.sqrt(queries.shape[-1])
-        heads = sb.nn.softmax(sb.where(visible, scores, -math.inf), axis=-1) @ values
+            keys, values = (stored[:, : start + count] for stored in cache[layer])
+        # A token has the same bits here alone, in a full pass, and with any size of cache.
+        heads = sb.nn.attention(queries, keys, values, causal=True)
         joined = sb.permute_dims(heads, (1, 0, 2)).reshape(count, width)
         return self.linear(joined, f"h.{layer}.attn.c_proj")
 
@@ -259,6 +256,7 @@ def main(arguments: list[str] | None = None) -> int:
     add("--prompt", help="the text to continue")
     add("--tokens", type=int, default=16, help="how many tokens to add (default: 16)")
     add("--device", help="cpu, cuda[:n] or reference (default: SAMEBITS_DEVICE, else cpu)")
+    add("--math", default="exact", choices=("exact", "tensor", "fast"), help="the tier")
     add(
         "--random-weights",
         action="store_true",
@@ -269,7 +267,7 @@ def main(arguments: list[str] | None = None) -> int:
     if options.prompt is None and not options.random_weights:
         parser.error("there is nothing to continue.\nFix: give --prompt TEXT, or --random-weights.")
     try:
-        with sb.default_device(sb.Device(options.device)):
+        with sb.default_device(sb.Device(options.device)), sb.math(options.math):
             print(run(options))
     except ModuleNotFoundError as error:
         print(f"gpt2: {error}.\nFix: pip install tokenizers huggingface_hub", file=sys.stderr)

@@ -222,7 +222,8 @@ class FusionChecker {
       return range.least >= 0 && range.most < extent;
     };
     const AxisSet foreign = atoms_.uses(place.guard).axes & ~atoms_.uses(place.coordinates).axes;
-    if ((foreign & dependencies_[expression]) == 0 && std::ranges::equal(place.coordinates, graph_.shape_of(node), is_within))
+    if ((foreign & dependencies_[expression]) == 0 &&
+        std::ranges::equal(place.coordinates, graph_.shape_of(node), is_within))
       place.guard.clear();
     want(expression, node, intern(std::move(place)));
   }

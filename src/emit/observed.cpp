@@ -31,7 +31,9 @@ bool is_absorbed(const Stage& stage, ValueId bitcast) {
   for (ValueId id = source + 1; id < kinds.size(); ++id) {
     const Instruction& user = stage.instructions[id];
     const auto uses = [&](Kind kind) {
-      return std::ranges::any_of(user.operands, [&](ValueId operand) { return operand != kNone && kinds[operand] == kind; });
+      return std::ranges::any_of(user.operands, [&](ValueId operand) {
+        return operand != kNone && kinds[operand] == kind;
+      });
     };
     if (user.opcode == Opcode::map && is_arithmetic(user) && uses(Kind::nan)) {
       kinds[id] = Kind::nan;
@@ -54,7 +56,8 @@ bool observes_operands(const Stage& stage, ValueId id, bool is_observed, const R
     case Opcode::choose: return is_observed;
     case Opcode::map:
       if (instruction.operation == Operation::bitcast) {
-        return is_float(stage.instructions[instruction.operands[0]].dtype) && !is_absorbed(stage, id);
+        return is_float(stage.instructions[instruction.operands[0]].dtype) &&
+               !is_absorbed(stage, id);
       }
       return is_observed && is_float(instruction.dtype) && !is_arithmetic(instruction);
     default: return false;

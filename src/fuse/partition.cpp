@@ -406,7 +406,8 @@ class Grower {
       return kNone;
     }
     // Whole tiles are worth more than the divisions that a convolution's rows then need.
-    for (const IndexTerm& term : coordinates[rank - 2].terms) group_.axes[term.variable].granule = kTileRows;
+    for (const IndexTerm& term : coordinates[rank - 2].terms)
+      group_.axes[term.variable].granule = kTileRows;
     return add_axis(folded_extent(graph_, node), AxisRole::row);
   }
 

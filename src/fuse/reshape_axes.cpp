@@ -86,7 +86,9 @@ class AxisEditor {
 
   /// Gives the low `factor` values of an axis to a new one, if that leaves fewer divisions.
   bool split(int32_t axis, int64_t factor) {
-    if (factor == 1 || factor >= extents_[axis] || extents_[axis] % factor != 0 || factor % group_.axes[axis].granule != 0) return false;
+    if (factor == 1 || factor >= extents_[axis] || extents_[axis] % factor != 0 ||
+        factor % group_.axes[axis].granule != 0)
+      return false;
     const auto low = static_cast<int32_t>(group_.axes.size());
     std::vector<Index> values = unchanged();
     values[axis] = algebra::add(algebra::variable(low), values[axis], factor);

@@ -180,10 +180,11 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
       is_lone ? own_peak
               : Word(lazy::scan(Operation::maximum, own_peak.array(), nested | kExclusive));
   const Word peak = maximum(before, own_peak);
-  const Word weights =
-      exp_of_nonpositive(visible - axes.view(peak, tile, {axes.at(1), axes.at(0)}));
-
+  const Word shifted = visible - axes.view(peak, tile, {axes.at(1), axes.at(0)});
+  // Tensor cores take at most 11 bits of a weight.
   const Marks arithmetic = arithmetic_for(values);
+  const Word weights =
+      arithmetic != 0 ? short_exp_of_nonpositive(shifted) : exp_of_nonpositive(shifted);
   const Word factor = axes.view(arithmetic != 0 ? Word(values) : widen(values),
                                 {blocks, kKeyBlock, features}, {key(1), axes.at(2)}, exists(1));
   const Word products(
@@ -263,11 +264,11 @@ Array nn::attention(const Array& q, const Array& k, const Array& v,
         end_attention(attend(scores, spread(values, {length, features}), reach), dtype),
         heads.result(features));
   }
-  const Array is_special = logical_not(isfinite(values));
+  const Array cleaned = where(isfinite(values), values, 0);
+  const Array is_special = not_equal(cleaned, values);  // So that one kernel makes both.
   const Word spoiled(spread(sees_any(is_special, hides ? grouped_mask : std::nullopt, rows, reach),
                             {rows, features}));
-  const Word result =
-      attend(scores, spread(where(is_special, 0, values), {length, features}), reach);
+  const Word result = attend(scores, spread(cleaned, {length, features}), reach);
   return lazy::reshape(end_attention(select(spoiled, kNan, result), dtype), heads.result(features));
 }
 

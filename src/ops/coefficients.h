@@ -17,6 +17,22 @@ inline constexpr std::array<float, 5> kExp = {
     0x1.6a4f54p-10F,
 };
 
+/// 2^x = 1 + x P(x) for |x| <= 1/2, within 9.3e-08.
+inline constexpr std::array<float, 5> kExp2 = {
+    0x1.62e42ap-1F,
+    0x1.ebf9cp-3F,
+    0x1.c6b6ccp-5F,
+    0x1.3ce95p-7F,
+    0x1.5be17ep-10F,
+};
+
+/// 2^x = 1 + x P(x) for |x| <= 1/2, within 1.0e-04.
+inline constexpr std::array<float, 3> kShortExp2 = {
+    0x1.62f5fep-1F,
+    0x1.f00cb8p-3F,
+    0x1.c2a1cap-5F,
+};
+
 /// log(1 + x) = x + x^2 P(x) for |x| <= 1/3, within 4.7e-09.
 inline constexpr std::array<float, 9> kLog = {
     -0x1p-1F,

@@ -10,6 +10,11 @@ namespace samebits::ops {
 Word exp(const Word& x);
 /// The bits of `exp` in fewer primitives, for `x` that is at most zero or NaN.
 Word exp_of_nonpositive(const Word& x);
+/// `2^x` to 22 bits and `exp(x)` to 13, for `x` that is at most zero or NaN. Both are 1 at zero,
+/// and zero from about 2^-126 down. They serve where an argument or a result is rounded more than
+/// that.
+Word exp2_of_nonpositive(const Word& x);
+Word short_exp_of_nonpositive(const Word& x);
 Word log(const Word& x);
 Word pow(const Word& base, const Word& exponent);
 Word tanh(const Word& x);

@@ -56,6 +56,12 @@ Word exp_corrected(const Word& x, const Word* correction) {
          other_half.bitcast(DType::float32);
 }
 
+/// `2^(whole + rest)`, where the low bits of `rounded` are `whole` with the exponent's bias.
+Word power_of_two(const Word& rounded, const Word& rest, std::span<const float> coefficients) {
+  return fma(polynomial(rest, coefficients), rest, 1) *
+         (rounded.bitcast(DType::uint32) << kFractionBits).bitcast(DType::float32);
+}
+
 Word rough_exp(const Word& x) { return apply(Operation::rough_exp2, x * std::numbers::log2e); }
 
 /// A positive finite number as `2^exponent * (1 + fraction)`. Both are floats.
@@ -110,6 +116,21 @@ Word exp_of_nonpositive(const Word& x) {
   const auto [whole, rest, biased] = reduce_by_ln2(maximum(x, -kExpLimit), kExponentBias + 64);
   return exp_near_zero(fma(whole, -kLn2Low, rest), 0x1p-64F) *
          (biased << kFractionBits).bitcast(DType::float32);
+}
+
+Word exp2_of_nonpositive(const Word& x) {
+  if (approximates(x)) return apply(Operation::rough_exp2, x);
+  const Word clamped = maximum(x, -kExponentBias);
+  const Word rounded = clamped + (kRounder + kExponentBias);
+  return power_of_two(rounded, clamped - (rounded - (kRounder + kExponentBias)), kExp2);
+}
+
+Word short_exp_of_nonpositive(const Word& x) {
+  if (approximates(x)) return rough_exp(x);
+  const Word clamped = maximum(x, -kExponentBias * std::numbers::ln2);
+  const Word rounded = fma(clamped, std::numbers::log2e, kRounder + kExponentBias);
+  const Word rest = fma(clamped, std::numbers::log2e, (kRounder + kExponentBias) - rounded);
+  return power_of_two(rounded, rest, kShortExp2);
 }
 
 Word log(const Word& x) {

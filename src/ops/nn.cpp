@@ -27,19 +27,22 @@ Word divide_near_one(const Word& dividend, const Word& divisor) {
 }
 
 /// Taking the exponential of -|x| never overflows, and keeps the small values accurate.
-Word logistic(const Word& x) {
-  const Word decay = exp_of_nonpositive(-abs(x));
+Word logistic(const Word& x, Word (*exponential)(const Word&)) {
+  const Word decay = exponential(-abs(x));
   return divide_near_one(select(x < 0, decay, 1), decay + 1);
 }
+
+Word sigmoid_of(const Word& x) { return logistic(x, exp_of_nonpositive); }
 
 Word gelu_by_erf(const Word& x) {
   return x * fma(ops::erf(x * (std::numbers::sqrt2 / 2)), 0.5, 0.5);
 }
 
-/// (1 + tanh(u)) / 2 is the logistic function of 2u.
+/// (1 + tanh(u)) / 2 is the logistic function of 2u. Its constants take log2(e) in for nothing.
 Word gelu_by_tanh(const Word& x) {
-  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * logistic(x * fma(x * x, 0.044715 * kSlope, kSlope));
+  constexpr double kSlope =
+      2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * std::numbers::log2e;
+  return x * logistic(x * fma(x * x, 0.044715 * kSlope, kSlope), exp2_of_nonpositive);
 }
 
 /// The parts that softmax and its logarithm share.
@@ -105,10 +108,10 @@ void require_labels(Name name, const Array& logits, const Array& labels) {
 
 Array relu(const Array& x) { return maximum(x, zeros_like(x)); }
 
-Array sigmoid(const Array& x) { return in_float32("sigmoid", x, logistic); }
+Array sigmoid(const Array& x) { return in_float32("sigmoid", x, sigmoid_of); }
 
 Array silu(const Array& x) {
-  return in_float32("silu", x, [](const Word& word) { return word * logistic(word); });
+  return in_float32("silu", x, [](const Word& word) { return word * sigmoid_of(word); });
 }
 
 Array gelu(const Array& x, std::string_view approximate) {

@@ -28,6 +28,21 @@ double access_penalty(const Access& access, AxisId axis, bool is_gpu) {
   return std::min(static_cast<double>(std::abs(stride.value)), kScattered);
 }
 
+/// Whether the expression, or any that it is computed from, passes the test.
+template <typename Test>
+bool any_behind(const Nest& nest, ExpressionId id, Test test) {
+  std::vector<bool> used(id + 1);
+  used[id] = true;
+  for (++id; id-- > 0;) {
+    if (!used[id]) continue;
+    if (test(id)) return true;
+    for (const ExpressionId operand : nest.expressions[id].operands) {
+      if (operand != kNone) used[operand] = true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 int bits_for(int64_t count) {
@@ -223,17 +238,17 @@ int64_t Analysis::affordable_items(int64_t wanted) const {
 }
 
 bool Analysis::reads_along(ExpressionId id, AxisId axis) const {
-  std::vector<bool> used(id + 1);
-  used[id] = true;
-  for (++id; id-- > 0;) {
-    const Expression& expression = nest.expressions[id];
-    if (!used[id]) continue;
-    if (expression.kind == ExpressionKind::load && is_contiguous(access_of(id), axis)) return true;
-    for (const ExpressionId operand : expression.operands) {
-      if (operand != kNone) used[operand] = true;
-    }
-  }
-  return false;
+  return any_behind(nest, id, [&](ExpressionId each) {
+    return nest.expressions[each].kind == ExpressionKind::load &&
+           is_contiguous(access_of(each), axis);
+  });
+}
+
+OutputKind Analysis::kind_of(const Output& output) const {
+  if ((output.axes & ~parallel) == 0) return OutputKind::beside_row;
+  const auto folds_row = [&](ExpressionId each) { return nest.expressions[each].axis == row; };
+  return any_behind(nest, output.expression, folds_row) ? OutputKind::after_folds
+                                                        : OutputKind::before_folds;
 }
 
 std::vector<ExpressionId> Analysis::row_folds() const {

@@ -17,6 +17,12 @@ struct Access {
   int64_t element_bytes = 0;
 };
 
+enum class OutputKind : uint8_t {
+  beside_row,    ///< It does not span the row.
+  before_folds,  ///< It does, and needs none of the row's folds.
+  after_folds,
+};
+
 /// What the generators ask about a Nest.
 class Analysis {
  public:
@@ -73,6 +79,8 @@ class Analysis {
     const Tier tier = nest.expressions[dot].tier;
     return tier == Tier::fast ? profile.tensor_cores : tier == Tier::tensor && profile.tensor_model;
   }
+
+  [[nodiscard]] OutputKind kind_of(const Output& output) const;
 
   /// The folds along the row.
   [[nodiscard]] std::vector<ExpressionId> row_folds() const;

@@ -363,11 +363,11 @@ std::vector<VariableId> StageBuilder::leaders(const std::vector<Affine>& coordin
   return leaders;
 }
 
-void StageBuilder::store_outputs(const Point& point, bool spanning_row) {
+void StageBuilder::store_outputs(const Point& point, OutputKind kind) {
   const std::vector<Output>& outputs = analysis.nest.outputs;
   for (uint32_t slot = 0; slot < outputs.size(); ++slot) {
     const Output& output = outputs[slot];
-    if (((output.axes & ~analysis.parallel) != 0) != spanning_row) continue;
+    if (analysis.kind_of(output) != kind) continue;
     Point place = restricted(point, output.axes);
     ValueId stored = value(output.expression, point);
     if (before_store) stored = before_store(output, stored, place);

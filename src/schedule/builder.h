@@ -55,8 +55,7 @@ class StageBuilder {
 
   /// A `load` of the expression, with its mask and its vector claim.
   [[nodiscard]] Instruction load(ExpressionId expression, const Point& point) const;
-  /// Stores the outputs that span the row, or the others.
-  void store_outputs(const Point& point, bool spanning_row);
+  void store_outputs(const Point& point, OutputKind kind = OutputKind::beside_row);
 
   /// A dense region whose dimensions are the digits, the first fastest.
   uint32_t add_region(Space space, DType dtype, const Digits& digits);

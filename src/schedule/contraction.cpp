@@ -149,7 +149,7 @@ ValueId contract_inner_axis(StageBuilder& builder, ExpressionId dot, Point point
 void store_product(StageBuilder& builder, const Product& product, const Point& point,
                    ValueId total) {
   builder.provide(product.dot, point, builder.finish(total, product.dot));
-  builder.store_outputs(point, false);
+  builder.store_outputs(point);
 }
 
 void generate_contraction(const Analysis& analysis, bool plain, Kernel& kernel) {

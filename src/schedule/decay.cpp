@@ -248,7 +248,7 @@ void run_decays(StageBuilder& builder,
         builder.append(builder.for_fold(Opcode::total, decays[i], {totals[i], kNone, kNone}));
     builder.provide(decays[i], builder.point(), builder.finish(total, decays[i]));
   }
-  builder.store_outputs(builder.point(), false);
+  builder.store_outputs(builder.point());
 }
 
 void generate_decay(const Analysis& analysis, bool plain, Kernel& kernel) {

@@ -75,7 +75,6 @@ void run_queued(StageBuilder& builder, const Nesting& nesting, const InnerFactor
   const int64_t room = analysis.profile.shared_bytes / analysis.element_bytes(outer.operands[1]);
   const bool has_room = (rows.span * inner) + (2 * block * (inner + columns.span)) <= room;
   builder.stage.resident_blocks = 1;
-  builder.stage.persistent = 0;
   Queue held(builder, nesting.inner, factors.of_rows, {rows, inner, 1});
   Queue first(builder, nesting.inner, factors.of_block, {{nesting.block, block}, inner, 2});
   Queue last(builder, nesting.outer, outer.operands[1], {columns, block, has_room ? 2 : 1});

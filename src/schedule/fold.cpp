@@ -79,13 +79,14 @@ void Fold::sort(Digits& digits) const {
   });
 }
 
-void Fold::run(const Point& point) {
+void Fold::run(const Point& point, bool stores) {
   eliminate(point, [&](const Point& leaf) {
     std::vector<ValueId> values;
     for (const ExpressionId reduction : reductions_) {
       const ExpressionId operand = builder_.analysis.nest.expressions[reduction].operands[0];
       values.push_back(builder_.padded(builder_.value(operand, leaf), operand, reduction, leaf));
     }
+    if (stores) builder_.store_outputs(leaf, OutputKind::before_folds);
     return values;
   });
 }

@@ -19,7 +19,8 @@ class Fold {
   Fold(StageBuilder& builder, std::vector<ExpressionId> reductions, Digits digits);
 
   /// Folds the reductions' operands as far as this stage can. `point` gives the other axes.
-  void run(const Point& point);
+  /// With `stores`, the outputs that need no fold are stored on the way.
+  void run(const Point& point, bool stores = false);
   /// The reductions' values, once no digit is left.
   std::vector<ValueId> finish();
 

@@ -55,6 +55,31 @@ Variables move_to(StageBuilder& builder, const Variables& held, std::span<const 
   return moved;
 }
 
+/// A lane bit, and the digit of the columns with which it changes places.
+struct Trade {
+  int lane_bit;
+  size_t digit;
+};
+
+std::vector<Trade> trades_for(const StageBuilder& builder, const Output& output, AxisId columns) {
+  const Analysis& analysis = builder.analysis;
+  const Access access = analysis.access_of(output);
+  const auto registers =
+      std::ranges::count(builder.layout.digits[columns], VariableKind::unrolled, &Digit::kind);
+  const int64_t bytes =
+      analysis.run_length(access, columns, 16 / access.element_bytes) * access.element_bytes;
+  // A quad's pairs of 4-byte elements fill a sector as they are.
+  if (!Analysis::is_contiguous(access, columns) || registers < 3 ||
+      !builder.idle_registers.empty() || (access.element_bytes >= 4 && bytes >= 8)) {
+    return {};
+  }
+  if (bytes == 16) return {{0, 3}, {1, 4}};
+  // Without aligned vectors, the whole warp goes along one row.
+  if (bytes == access.element_bytes) return {{2, 3}, {3, 4}, {4, 0}};
+  if (registers == 3) return {{2, 3}, {3, 4}};
+  return {{2, 3}, {3, 4}, {4, 5}};
+}
+
 }  // namespace
 
 void lay_out_fragment_rows(Layout& layout, AxisId axis, bool by_warpgroup, bool in_pairs) {
@@ -103,26 +128,19 @@ Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side ro
 }
 
 void widen_stores(StageBuilder& builder, AxisId columns) {
-  constexpr int64_t kRun = 8;
   if (columns == kNone) return;
   builder.before_store = [&builder, columns](const Output& output, ValueId value, Point& point) {
-    const Analysis& analysis = builder.analysis;
-    const Digits& digits = builder.layout.digits[columns];
-    if (analysis.element_bytes(output.expression) != 2 || digits.size() < 5 ||
-        digits[1].kind != VariableKind::lane || digits[4].kind != VariableKind::unrolled ||
-        analysis.run_length(analysis.access_of(output), columns, kRun) != kRun) {
-      return value;
-    }
-    for (const size_t low : {1, 2}) {
-      const VariableId in_lanes = digits[low].variable;
-      const VariableId in_registers = digits[low + 2].variable;
+    for (const auto [lane_bit, digit] : trades_for(builder, output, columns)) {
+      const VariableId in_lanes = new_variable(builder, {VariableKind::lane, 2, lane_bit});
+      const VariableId in_registers = builder.layout.digits[columns][digit].variable;
       value = builder.append({.opcode = Opcode::exchange,
-                              .dtype = analysis.nest.expressions[output.expression].dtype,
+                              .dtype = builder.analysis.nest.expressions[output.expression].dtype,
                               .operands = {value, kNone, kNone},
                               .expression = output.expression,
                               .variable = in_lanes,
                               .variables = {in_registers}});
-      rename(point[columns], {in_lanes, in_registers}, {in_registers, in_lanes});
+      for (Affine& coordinate : point)
+        rename(coordinate, {in_lanes, in_registers}, {in_registers, in_lanes});
     }
     return value;
   };

@@ -20,7 +20,7 @@ struct Side {
 /// `depth` are the digits of the contracted axis. A warpgroup's multiplication retires at once.
 Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side rows, Side columns);
 
-/// Makes the lanes of a quad trade columns before a store, where that gives each 16 bytes in a row.
+/// Makes lanes trade elements before a store, so that each instruction writes whole sectors.
 void widen_stores(StageBuilder& builder, AxisId columns);
 
 }  // namespace samebits::scheduling

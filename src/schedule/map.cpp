@@ -88,7 +88,7 @@ void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
   const std::vector<AxisId> order = analysis.parallel_order(lead);
   int loops = 0;
   for (const AxisId axis : std::views::reverse(order)) loops += builder.open_loops(axis, point);
-  builder.store_outputs(point, false);
+  builder.store_outputs(point);
   builder.close_loops(loops);
   builder.commit();
 }

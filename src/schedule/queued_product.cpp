@@ -14,12 +14,14 @@ namespace {
 using enum VariableKind;
 
 constexpr int64_t kWarpgroupRows = 64;
+constexpr int64_t kBandRows = 2048;
+/// A cluster's blocks wait for each other, which costs more than sharing saves in a short product.
+constexpr int64_t kLongDepth = 4096;
 
 struct Block {
   int group_bits = 0;     ///< Of the warpgroups.
   int register_bits = 0;  ///< Of the fragments of 64 rows that each one holds.
   int column_bits = 0;
-  int resident = 1;
 
   [[nodiscard]] int64_t rows() const { return kWarpgroupRows << (group_bits + register_bits); }
   [[nodiscard]] int64_t columns() const { return int64_t{1} << column_bits; }
@@ -27,23 +29,12 @@ struct Block {
 
 bool is_fetched(const Analysis& analysis, const Factor& factor) {
   const Expression& load = analysis.nest.expressions[factor.expression];
-  return can_fetch(analysis.nest, load, analysis.row) || can_fetch(analysis.nest, load, factor.axis);
+  return can_fetch(analysis.nest, load, analysis.row) ||
+         can_fetch(analysis.nest, load, factor.axis);
 }
 
-/// An estimate of the epilogue's time over the tensor cores'.
-double epilogue_share(const Analysis& analysis, const Product& product) {
-  constexpr double kProductsPerOperation = 32;
-  const std::vector<Expression>& expressions = analysis.nest.expressions;
-  const auto operations = std::ranges::count(expressions.begin() + product.dot, expressions.end(),
-                                             ExpressionKind::map, &Expression::kind);
-  return kProductsPerOperation * static_cast<double>(operations) /
-         static_cast<double>(analysis.typical(analysis.row) *
-                             analysis.element_bytes(product.rows().expression));
-}
-
-Block choose_block(const Analysis& analysis, const Product& product, AxisId rows, AxisId columns) {
+Block choose_block(const Analysis& analysis, AxisId rows, AxisId columns) {
   constexpr double kEdgeCost = 48;
-  constexpr double kHeavyEpilogue = 0.25;
   const auto tiles = [&](const Block& block) {
     return analysis.volume(analysis.parallel & ~axis_bit(rows) & ~axis_bit(columns)) *
            static_cast<double>(algebra::ceil_quotient(analysis.typical(rows), block.rows()) *
@@ -59,24 +50,14 @@ Block choose_block(const Analysis& analysis, const Product& product, AxisId rows
       {{1, 0, 8}, {1, 1, 7}, {1, 0, 7}, {1, 1, 6}, {0, 0, 7}, {0, 0, 6}}};
   // The tree over segments needs registers of its own.
   const bool has_tree = analysis.most(analysis.row) > kDotSegment;
-  const Block best = std::ranges::min(std::span(kBlocks).subspan(has_tree ? 2 : 0), {}, time);
-  if (-1 >= 0)
-    return std::array<Block, 5>{
-        {{1, 0, 8}, {1, 1, 7}, {0, 1, 7, 2}, {0, 0, 8, 2}, {1, 0, 7, 2}}}[0];
-  // With two blocks on a multiprocessor, one's epilogue runs beside the other's products.
-  const Block paired{0, 1, 7, 2};
-  const bool pairs = !has_tree && std::ranges::all_of(product.factors, [&](const Factor& factor) { return is_fetched(analysis, factor); }) && epilogue_share(analysis, product) > kHeavyEpilogue &&
-                     analysis.typical(rows) > kWarpgroupRows &&
-                     analysis.typical(columns) > kWarpgroupRows &&
-                     tiles(paired) > 2.0 * analysis.profile.units;
-  return pairs ? paired : best;
+  return std::ranges::min(std::span(kBlocks).subspan(has_tree ? 2 : 0), {}, time);
 }
 
 /// Blocks that run together share their factors in the cache if they advance in bands of rows.
 void add_band(const Analysis& analysis, AxisId rows, Layout& layout) {
   const int64_t tiles = algebra::ceil_quotient(analysis.typical(rows), layout.span(rows));
   const bool is_known = analysis.nest.axes[rows].extent.is_constant();
-  for (int64_t band = 2048 / layout.span(rows); band > 1; --band) {
+  for (int64_t band = kBandRows / layout.span(rows); band > 1; --band) {
     if (is_known ? tiles % band != 0 : 16 * band > tiles) continue;
     if (band < layout.remaining(rows)) {
       layout.add(rows, grid, band);
@@ -109,7 +90,7 @@ bool generate_queued_product(const Analysis& analysis, const Product& product, K
   const Factor& rows = swaps ? product.columns() : product.rows();
   const Factor& columns = swaps ? product.rows() : product.columns();
   const bool in_registers = needs_threads(rows);
-  const Block block = choose_block(analysis, product, rows.axis, columns.axis);
+  const Block block = choose_block(analysis, rows.axis, columns.axis);
   const int64_t step = kSwizzleBytes / analysis.element_bytes(rows.expression);
 
   Layout layout(analysis);
@@ -117,10 +98,9 @@ bool generate_queued_product(const Analysis& analysis, const Product& product, K
   layout.add_digits(rows.axis, std::vector<Variable>(block.register_bits));
   layout.add_digits(rows.axis, std::vector(block.group_bits, Variable{warp, 2, 2}));
   lay_out_fragment_columns(layout, columns.axis, block.column_bits);
-  const bool in_cluster =
-      1 && analysis.range(rows.axis).divisor % (2 * block.rows()) == 0 &&
-      layout.parallel_tiles() > profile.units &&
-      is_fetched(analysis, columns);
+  const bool in_cluster = analysis.typical(depth) >= kLongDepth &&
+                          analysis.range(rows.axis).divisor % (2 * block.rows()) == 0 &&
+                          layout.parallel_tiles() > profile.units && is_fetched(analysis, columns);
   if (in_cluster) layout.add_bits(rows.axis, cluster, 1);
   add_band(analysis, rows.axis, layout);
   lay_out_chain(layout, analysis.nest, product.dot, {.registers = step, .on_cores = true});
@@ -129,12 +109,10 @@ bool generate_queued_product(const Analysis& analysis, const Product& product, K
   kernel.name = "product_queued";
 
   StageBuilder builder(analysis, kernel, layout, columns.axis);
-  builder.stage.persistent = 1;
-  builder.stage.resident_blocks = block.resident;
-  // Each resident block also takes a kibibyte for the system, and its barriers.
-  const int64_t room = (profile.shared_bytes / block.resident) - (block.resident > 1 ? 2048 : 0);
-  const auto slots = static_cast<int>(
-      std::min<int64_t>(room / (kSwizzleBytes * (block.rows() + block.columns())), kMaxQueueDepth));
+  builder.stage.persistent = true;
+  builder.stage.resident_blocks = 1;
+  const auto slots = static_cast<int>(std::min<int64_t>(
+      profile.shared_bytes / (kSwizzleBytes * (block.rows() + block.columns())), kMaxQueueDepth));
   Queue left(builder, product.dot, rows.expression,
              {{rows.axis, block.rows()}, step, slots, !in_registers});
   Queue right(builder, product.dot, columns.expression,
@@ -149,7 +127,7 @@ bool generate_queued_product(const Analysis& analysis, const Product& product, K
                                    left.release();
                                    right.release();
                                  });
-  if (1) widen_stores(builder, columns.axis);
+  widen_stores(builder, columns.axis);
   store_product(builder, product, builder.point(), total);
   builder.commit();
   return true;

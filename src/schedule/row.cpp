@@ -28,9 +28,10 @@ std::vector<std::vector<ExpressionId>> passes_of(const Analysis& analysis) {
   return passes;
 }
 
+/// Whether a last sweep is needed. Other outputs along the row are stored in the first pass.
 bool writes_rows(const Analysis& analysis) {
   return std::ranges::any_of(analysis.nest.outputs, [&](const Output& output) {
-    return (output.axes & axis_bit(analysis.row)) != 0;
+    return analysis.kind_of(output) == OutputKind::after_folds;
   });
 }
 
@@ -224,7 +225,7 @@ class RowLayout {
 void store_rows(StageBuilder& builder) {
   Point point = builder.point();
   const int loops = builder.open_loops(builder.analysis.row, point);
-  builder.store_outputs(point, true);
+  builder.store_outputs(point, OutputKind::after_folds);
   builder.close_loops(loops);
 }
 
@@ -239,10 +240,10 @@ void generate_whole_rows(const Analysis& analysis, const RowLayout& plan,
   StageBuilder builder(analysis, kernel, plan.layout, plan.lead);
   for (const std::vector<ExpressionId>& reductions : passes) {
     Fold fold(builder, reductions, builder.layout.digits[analysis.row]);
-    fold.run(builder.point());
+    fold.run(builder.point(), &reductions == passes.data());
     provide(builder, reductions, fold.finish());
   }
-  builder.store_outputs(builder.point(), false);
+  builder.store_outputs(builder.point());
   if (writes_rows(analysis)) store_rows(builder);
   builder.commit();
 }
@@ -266,7 +267,7 @@ void generate_split_rows(const Analysis& analysis, const RowLayout& plan,
   for (const std::vector<ExpressionId>& reductions : passes) {
     StageBuilder pieces = start_stage(plan.layout);
     Fold first(pieces, reductions, pieces.layout.digits[analysis.row]);
-    first.run(pieces.point());
+    first.run(pieces.point(), &reductions == passes.data());
     const Fold::Parked parked = first.park();
     pieces.commit();
 
@@ -276,7 +277,7 @@ void generate_split_rows(const Analysis& analysis, const RowLayout& plan,
     const std::vector<ValueId> values = second.finish();
     provide(rows, reductions, values);
     const bool is_last = &reductions == &passes.back();
-    if (is_last) rows.store_outputs(rows.point(), false);
+    if (is_last) rows.store_outputs(rows.point());
     for (size_t i = 0; i < values.size() && (!is_last || writes_rows(analysis)); ++i) {
       const Digits digits = parallel_digits(rows, reductions[i], Space::scratch);
       const DType dtype = analysis.nest.expressions[reductions[i]].dtype;

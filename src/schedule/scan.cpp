@@ -200,7 +200,8 @@ void generate_scan(const Analysis& analysis, bool plain, Kernel& kernel) {
         builder.append(builder.for_fold(Opcode::previous, scan, {around.after, kNone, kNone}));
   }
   builder.provide(scan, point, builder.finish(tile.go_down(around), scan));
-  builder.store_outputs(point, true);
+  builder.store_outputs(point, OutputKind::before_folds);
+  builder.store_outputs(point, OutputKind::after_folds);
   if (top == loop) {
     if (tile.shares_memory()) builder.barrier();
     builder.close_loops();

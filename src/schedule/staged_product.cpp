@@ -175,7 +175,7 @@ void lay_out_fragments(const Analysis& analysis, AxisId rows, AxisId columns, La
 /// How much of the contracted axis a slot holds. A thread's share of a slot is unrolled, so a small
 /// block takes a small slot.
 int64_t choose_step(const Analysis& analysis, const Layout& layout, int64_t bytes_per_step) {
-  const int64_t kSlotBytes = 32 << 10;
+  constexpr int64_t kSlotBytes = 32 << 10;
   const int64_t slot_bytes = std::min(kSlotBytes, (kSlotBytes / 4) << layout.used_bits(warp));
   int64_t step = kLeastStep;
   while (2 * step * bytes_per_step <= slot_bytes &&

@@ -176,7 +176,9 @@ def test_jit_traces_again_for_another_dtype_shape_device_or_tier():
         assert [y.tolist() for y in traced.call(sb.full(1, 3, sb.uint16))] == [[300]]
         assert len(traced.call(sb.full(2, 3, sb.int8))) == 2
         assert traced.call(sb.full(1, 3, sb.int8, device="reference"))[0].device == "reference"
-    assert traced.traces == 4
+        with sb.math("tensor"):
+            traced.call(sb.full(1, 3, sb.int8))
+    assert traced.traces == 5
 
 
 def test_jit_keeps_a_bounded_number_of_traces():

@@ -123,7 +123,7 @@ void Folds::accumulate(ValueId id) {
     return;
   }
   if (instruction.opcode == Opcode::multiply) {
-    emit_multiply(frame_, id, state.running, state.depth == loops_.size());
+    emit_multiply(frame_, queues_, id, state.running, state.depth == loops_.size());
     return;
   }
   if (is_tensor_product(frame_.kernel.nest, instruction)) {

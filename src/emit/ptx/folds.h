@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "emit/ptx/frame.h"
+#include "emit/ptx/queues.h"
 #include "emit/ptx/subtrees.h"
 #include "emit/ptx/tickets.h"
 
@@ -13,7 +14,8 @@ namespace samebits::ptx {
 /// Loops, and the instructions that fold or scan over loops, registers, lanes and blocks.
 class Folds {
  public:
-  Folds(Frame& frame, Tickets& tickets) : frame_(frame), code_(frame.code), tickets_(tickets) {}
+  Folds(Frame& frame, Tickets& tickets, Queues& queues)
+      : frame_(frame), code_(frame.code), tickets_(tickets), queues_(queues) {}
 
   /// `runs` tells the instructions of the current role.
   void open_loop(ValueId id, const std::vector<bool>& runs);
@@ -56,6 +58,7 @@ class Folds {
   Frame& frame_;
   Code& code_;
   Tickets& tickets_;
+  Queues& queues_;
   std::vector<Loop> loops_;
   std::map<ValueId, State> states_;
 };

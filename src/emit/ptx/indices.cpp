@@ -1,6 +1,7 @@
 #include "emit/ptx/indices.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 namespace samebits::ptx {
@@ -94,9 +95,9 @@ void Indices::unroll(std::span<const VariableId> variables, const std::function<
   }
   const VariableId first = variables.front();
   if (sliced_[first]) {
- unroll(variables.subspan(1), body);
- return;
-}
+    unroll(variables.subspan(1), body);
+    return;
+  }
   for (current_[first] = 0; current_[first] < stage_.variables[first].extent; ++current_[first]) {
     unroll(variables.subspan(1), body);
   }
@@ -162,9 +163,11 @@ std::array<Indices::Sum, 2> Indices::split(const Sum& sum) const {
   std::array<Sum, 2> parts{{{.constant = sum.constant, .products_divisor = sum.products_divisor},
                             {.products_divisor = sum.products_divisor}}};
   for (const auto& entry : sum.variables) {
-    parts.at(stage_.variables[entry.first].kind == VariableKind::loop ? 1 : 0).variables.insert(entry);
+    parts.at(stage_.variables[entry.first].kind == VariableKind::loop ? 1 : 0)
+        .variables.insert(entry);
   }
-  for (const Product& product : sum.products) parts.at(product.moves ? 1 : 0).products.push_back(product);
+  for (const Product& product : sum.products)
+    parts.at(product.moves ? 1 : 0).products.push_back(product);
   return parts;
 }
 
@@ -220,9 +223,12 @@ Operand Indices::holds(std::span<const Formula> guard, const Point& point, const
     const Sum sum = sum_of(formula, point, operand);
     if (range(sum).most < 0) return kNever;
     if (range(sum).least >= 0) continue;
-    if (const auto [fixed, moving] = split(sum); !fixed.products.empty() && !moving.products.empty()) {
-      const Operand least = code_.pure(width_, sized("neg.s", width_), {compute(moving, width_).base});
-      condition = code_.both(condition, code_.compare("ge.s", width_, total(compute(fixed, width_)), least));
+    if (const auto [fixed, moving] = split(sum);
+        !fixed.products.empty() && !moving.products.empty()) {
+      const Operand least =
+          code_.pure(width_, sized("neg.s", width_), {compute(moving, width_).base});
+      condition = code_.both(condition,
+                             code_.compare("ge.s", width_, total(compute(fixed, width_)), least));
       continue;
     }
     const Offset offset = compute(sum, width_);
@@ -363,8 +369,21 @@ Offset Indices::quotient(const Quotient& quotient, const Point& point, const Ope
   const int64_t step = std::gcd(dividend.divisor, range_of(nest_, quotient.divisor).divisor);
   dividend.constant = round_down(dividend.constant, step);
   const Operand whole = total(dividend);
-  const Operand divisor = size(quotient.divisor, width_);
-  return {code_.pure(width_, sized("div.u", width_), {whole, divisor}), 0, 1, dividend.moves};
+  return {divide(whole, quotient.divisor), 0, 1, dividend.moves};
+}
+
+Operand Indices::divide(const Operand& dividend, Size divisor) {
+  if (!divisor.is_constant() || divisor.value < 2 || width_ != Width::b32) {
+    return code_.pure(width_, sized("div.u", width_), {dividend, size(divisor, width_)});
+  }
+  // The assembler would divide in floats. Below 2^31, a reciprocal of 32 bits is exact.
+  const auto value = static_cast<uint64_t>(divisor.value);
+  const auto bits = static_cast<int>(std::bit_width(value - 1));
+  if (std::has_single_bit(value)) return code_.pure(width_, "shr.u32", {dividend, immediate(bits)});
+  const auto reciprocal = static_cast<int64_t>(((uint64_t{1} << (31 + bits)) / value) + 1);
+  return code_.pure(
+      width_, "shr.u32",
+      {code_.pure(width_, "mul.hi.u32", {dividend, immediate(reciprocal)}), immediate(bits - 1)});
 }
 
 /// Adds up from what changes least to what changes most, so that leading sums are shared between

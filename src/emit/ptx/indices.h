@@ -95,6 +95,7 @@ class Indices {
   [[nodiscard]] Sum sum_of(const Affine& affine) const;
   Sum sum_of(const Formula& formula, const Point& point, const Operand& operand);
   Offset quotient(const Quotient& quotient, const Point& point, const Operand& operand);
+  Operand divide(const Operand& dividend, Size divisor);
   /// The part that stays the same in every loop, with the constant, and the part that moves.
   [[nodiscard]] std::array<Sum, 2> split(const Sum& sum) const;
   Offset compute(const Sum& sum, Width width);

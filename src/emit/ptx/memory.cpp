@@ -207,9 +207,10 @@ void emit_copy(Frame& frame, ValueId id) {
     const Operand from = source.address.text();
     const Operand to = cell_address(frame, id, cell_offset(frame, id)).text();
     const int64_t bytes = bytes_of(region.dtype) << within.size();
-    // Only whole vectors may bypass the first-level cache.
-    const char* opcode =
-        bytes == kMaxRunBytes && !0 ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global";
+    // Only whole vectors may bypass the first-level cache. A ring's next tile usually follows in
+    // memory, and DRAM is faster in longer pieces.
+    const std::string opcode = std::string(bytes == kMaxRunBytes ? "cp.async.cg" : "cp.async.ca") +
+                               (region.ring ? ".shared.global.L2::256B" : ".shared.global");
     const Operand size = immediate(bytes);
     const Operand leads = frame.indices.all_zero(frame.instruction(id).variables);
     if (source.condition == kAlways) {

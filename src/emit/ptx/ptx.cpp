@@ -23,11 +23,12 @@ struct Epilogue {
 
 Epilogue epilogue_of(Frame& frame) {
   constexpr size_t kLargeTile = 64;
-  const size_t kSlice = 16;
+  constexpr size_t kSlice = 32;
   const std::vector<Instruction>& instructions = frame.stage.instructions;
   Epilogue epilogue{static_cast<ValueId>(instructions.size())};
   const ValueId last = epilogue.first - 1;
-  if (instructions[last].opcode != Opcode::store || frame.elements(last).size() < kLargeTile) return epilogue;
+  if (instructions[last].opcode != Opcode::store || frame.elements(last).size() < kLargeTile)
+    return epilogue;
   std::vector<VariableId> free = frame.registers(last);
   for (;; --epilogue.first) {
     const Instruction& next = instructions[epilogue.first - 1];
@@ -35,12 +36,15 @@ Epilogue epilogue_of(Frame& frame) {
     const bool is_elementwise = (opcode >= Opcode::constant && opcode <= Opcode::store) ||
                                 opcode == Opcode::finish || opcode == Opcode::exchange;
     if (!is_elementwise) break;
-    for (const VariableId variable : opcode == Opcode::exchange ? next.variables : run_variables(next)) {
+    for (const VariableId variable :
+         opcode == Opcode::exchange ? next.variables : run_variables(next)) {
       std::erase(free, variable);
     }
   }
   // Loads should all be under way before the first is needed, unless a product made the tile.
-  const auto multiplies = [](const Instruction& each) { return accumulates(each.opcode) && each.operands[2] != kNone; };
+  const auto multiplies = [](const Instruction& each) {
+    return accumulates(each.opcode) && each.operands[2] != kNone;
+  };
   if (std::ranges::none_of(instructions, multiplies)) return epilogue;
   // The fastest variable stays whole, for casts that convert pairs.
   std::erase(free, frame.registers(last).back());
@@ -58,8 +62,8 @@ class StageEmitter {
   StageEmitter(const Kernel& kernel, const Layout& layout, size_t stage, int architecture)
       : frame_(kernel, layout, stage, architecture),
         tickets_(frame_),
-        folds_(frame_, tickets_),
         queues_(frame_),
+        folds_(frame_, tickets_, queues_),
         needs_canonical_nan_(needs_canonical_nan(kernel, frame_.stage)),
         only_computed_with_(only_computed_with(frame_.stage)) {}
 
@@ -95,7 +99,8 @@ class StageEmitter {
     };
     const Epilogue epilogue = epilogue_of(frame_);
     emit_range(first, epilogue.first);
-    frame_.indices.slice(epilogue.slices, [&] { emit_range(epilogue.first, frame_.stage.instructions.size()); });
+    frame_.indices.slice(epilogue.slices,
+                         [&] { emit_range(epilogue.first, frame_.stage.instructions.size()); });
   }
 
   /// The producer's warps come last.
@@ -132,7 +137,7 @@ class StageEmitter {
     const Operand done = code.label();
     code.open_scope();
     share_out_registers(role);
-    queues_.start_role(role);
+    queues_.start_role(role, done);
     const Operand number = code.variable(Width::b32, block_number());
     const Operand next_block = code.open_loop();
     emit_block(work_of(frame_.stage, role), done, code.copy(Width::b32, number));
@@ -158,7 +163,7 @@ class StageEmitter {
     };
     // Each row that a thread copies keeps its divisions' results.
     const bool divides = count(Opcode::decay) == 0 && !frame_.kernel.nest.quotients.empty();
-    const int64_t kept = count(Opcode::fetch) == count(Opcode::acquire) ? 40 : (divides ? 152 : 56);
+    const int64_t kept = queues_.only_fetches() ? 40 : (divides ? 152 : 56);
     if (frame_.stage.resident_blocks == 0 || each >= kMostRegisters || each <= kept) return;
     const int64_t gained = ((each * threads) - (kept * kProducers)) / (threads - kProducers) & -8;
     if (role == Role::producer) {
@@ -246,7 +251,8 @@ class StageEmitter {
   }
 
   void canonicalize_value(ValueId id) {
-    frame_.define(id, [&] { return canonicalize(frame_.code, frame_.instruction(id).dtype, frame_.at(id)); });
+    frame_.define(
+        id, [&] { return canonicalize(frame_.code, frame_.instruction(id).dtype, frame_.at(id)); });
   }
 
   void emit(ValueId id, const std::vector<bool>& runs) {
@@ -307,8 +313,8 @@ class StageEmitter {
 
   Frame frame_;
   Tickets tickets_;
-  Folds folds_;
   Queues queues_;
+  Folds folds_;
   std::vector<bool> needs_canonical_nan_;
   std::vector<bool> only_computed_with_;
   bool has_remote_writes_ = false;  ///< That no cluster barrier is sure to have followed.
@@ -329,7 +335,7 @@ std::string emit_ptx(const Checked& checked) {
   std::string text = fmt::format(
       ".version {}\n.target sm_{}{}\n.address_size 64\n\n"
       ".extern .shared .align {} .b8 shared_memory[];\n",
-      architecture >= 90 ? "8.0" : "7.0", architecture, has_queues ? "a" : "",
+      architecture >= 90 ? "8.0" : "7.4", architecture, has_queues ? "a" : "",
       has_queues ? 1024 : 64);
   for (size_t stage = 0; stage < kernel.stages.size(); ++stage) {
     text += ptx::StageEmitter(kernel, layout, stage, architecture).entry();

@@ -11,6 +11,7 @@ namespace {
 
 /// From a slot's barrier for "full" to the one for "free".
 constexpr int64_t kToFree = kQueueBarrierBytes / 2;
+constexpr int64_t kGroupThreads = 4 * kLanes;
 
 }  // namespace
 
@@ -29,6 +30,25 @@ int64_t Queues::blocks_sharing(uint32_t region) const {
 
 Operand Queues::is_first_thread() { return code_.compare("eq.b", Width::b32, code_.thread(), "0"); }
 
+Operand Queues::is_fetching_warp() {
+  if (is_alone_) return kAlways;
+  const int64_t consumers = kLanes * geometry(frame_.stage, VariableKind::warp);
+  return code_.compare("eq.b", Width::b32, frame_.first_of_warp, immediate(consumers));
+}
+
+/// The copy engine takes its operands from a warp's uniform registers, which it can use only if the
+/// assembler sees that a whole warp has elected the thread.
+void Queues::by_one_thread(const std::function<void(const Operand&)>& emit) {
+  const Operand done = code_.label();
+  code_.branch(done, code_.negation(is_fetching_warp()));
+  code_.open_scope();
+  const Operand elected = code_.fresh(Width::predicate);
+  code_.emit("elect.sync", {"_|" + elected, kAllLanes});
+  emit(elected);
+  code_.close_scope();
+  code_.place(done);
+}
+
 void Queues::initialize() {
   const auto set_up = [&](int64_t offset, int64_t arrivals) {
     const Address barrier{code_.shared_base(), offset};
@@ -46,7 +66,41 @@ void Queues::initialize() {
   code_.emit("fence.mbarrier_init.release.cluster", {});
 }
 
-void Queues::start_role(Role role) {
+bool Queues::takes_turns() const {
+  return std::ranges::count(frame_.stage.instructions, Opcode::multiply, &Instruction::opcode) ==
+             1 &&
+         geometry(frame_.stage, VariableKind::warp) * kLanes == 2 * kGroupThreads &&
+         std::ranges::count(frame_.stage.instructions, Opcode::matrix, &Instruction::opcode) > 0;
+}
+
+Operand Queues::is_first_group() {
+  return code_.compare("lt.u", Width::b32, frame_.first_of_warp, immediate(kGroupThreads));
+}
+
+void Queues::wait_for_turn() {
+  if (!takes_turns()) return;
+  code_.emit("bar.sync",
+             {code_.select(Width::b32, is_first_group(), "1", "2"), immediate(2 * kGroupThreads)});
+}
+
+void Queues::pass_turn(const Operand& condition) {
+  if (!takes_turns()) return;
+  code_.emit("bar.arrive",
+             {code_.select(Width::b32, is_first_group(), "2", "1"), immediate(2 * kGroupThreads)},
+             condition);
+}
+
+bool Queues::only_fetches() const {
+  return std::ranges::all_of(
+      queues_, [](const auto& entry) { return entry.second.filler == Opcode::fetch; });
+}
+
+void Queues::start_role(Role role, const Operand& done) {
+  if (role == Role::producer && only_fetches()) {
+    code_.branch(done, code_.negation(is_fetching_warp()));
+    is_alone_ = true;
+  }
+  if (role == Role::consumer) pass_turn(code_.negation(is_first_group()));
   for (auto& [region, queue] : queues_) {
     queue.slot = code_.variable(Width::b32, "0");
     // Waiting for the lap before the first succeeds at once, so every slot starts free.
@@ -55,6 +109,8 @@ void Queues::start_role(Role role) {
 }
 
 void Queues::end_role(Role role) {
+  if (role == Role::consumer && takes_turns())
+    code_.emit("bar.sync", {"1", immediate(2 * kGroupThreads)}, is_first_group());
   const auto copies = [](const auto& entry) { return entry.second.filler == Opcode::copy; };
   if (role == Role::producer && std::ranges::any_of(queues_, copies))
     code_.emit("cp.async.wait_all", {});
@@ -86,7 +142,7 @@ void Queues::wait(const Address& barrier, const Operand& parity, const Operand& 
   const Operand again = code_.label();
   const Operand done = code_.label();
   const Operand completed = code_.fresh(Width::predicate);
-  code_.emit("bra", {done}, code_.negation(takes_part));
+  code_.branch(done, code_.negation(takes_part));
   code_.place(again);
   code_.emit("mbarrier.try_wait.parity.shared::cta.b64", {completed, barrier.text(), parity});
   code_.emit("bra", {again}, "!" + completed);
@@ -96,9 +152,9 @@ void Queues::wait(const Address& barrier, const Operand& parity, const Operand& 
 void Queues::acquire(ValueId id) {
   take_slot(id);
   const Queue& queue = queue_of(id);
-  // A thread that nobody waits for might miss a whole lap, so it must not wait either.
+  // A warp that nobody waits for might miss a whole lap, so it must not wait either.
   wait({queue.full, kToFree}, queue.parity,
-       queue.filler == Opcode::fetch ? is_first_thread() : kAlways);
+       queue.filler == Opcode::fetch ? is_fetching_warp() : kAlways);
 }
 
 void Queues::fetch(ValueId id) {
@@ -117,17 +173,25 @@ void Queues::fetch(ValueId id) {
   std::vector<VariableId> boxes = frame_.registers(id);
   std::erase(boxes, fetch.fragments[0].rows[0]);
   std::erase(boxes, fetch.fragments[0].columns[0]);
+  std::vector<VariableId> others = fetch.variables;
+  std::erase_if(others, [&](VariableId leader) {
+    const VariableKind kind = frame_.variable(leader).kind;
+    return kind == VariableKind::lane || kind == VariableKind::warp;
+  });
   Indices& indices = frame_.indices;
-  indices.unroll(boxes, [&] {
-    std::vector<Operand> corner(map.axes.size());
-    std::ranges::transform(map.axes, corner.begin(), [&](const FormulaTerm& axis) {
-      const Offset offset =
-          indices.evaluate({.terms = {{{1}, AtomKind::axis, axis.id}}}, fetch.coordinates);
-      return indices.resize(indices.total(offset), indices.width(), Width::b32);
+  by_one_thread([&](const Operand& elected) {
+    indices.unroll(boxes, [&] {
+      std::vector<Operand> corner(map.axes.size());
+      std::ranges::transform(map.axes, corner.begin(), [&](const FormulaTerm& axis) {
+        const Offset offset =
+            indices.evaluate({.terms = {{{1}, AtomKind::axis, axis.id}}}, fetch.coordinates);
+        return indices.resize(indices.total(offset), indices.width(), Width::b32);
+      });
+      const Address to = address_in_slot(frame_, id, cell_offset(frame_, id), false);
+      code_.emit(opcode,
+                 {to.text(), fmt::format("[{}, {}]", described, vector_of(corner)), targets},
+                 code_.both(elected, indices.all_zero(others)));
     });
-    const Address to = address_in_slot(frame_, id, cell_offset(frame_, id), false);
-    code_.emit(opcode, {to.text(), fmt::format("[{}, {}]", described, vector_of(corner)), targets},
-               indices.all_zero(fetch.variables));
   });
 }
 
@@ -135,8 +199,10 @@ void Queues::publish(ValueId id) {
   const Queue& queue = queue_of(id);
   const Operand full = Address{queue.full}.text();
   if (queue.filler == Opcode::fetch) {
-    code_.emit("mbarrier.arrive.expect_tx.shared::cta.b64",
-               {"_", full, immediate(frame_.instruction(id).count)}, is_first_thread());
+    by_one_thread([&](const Operand& elected) {
+      code_.emit("mbarrier.arrive.expect_tx.shared::cta.b64",
+                 {"_", full, immediate(frame_.instruction(id).count)}, elected);
+    });
   } else if (queue.filler == Opcode::copy) {
     code_.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64", {full});
   } else {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "emit/ptx/frame.h"
@@ -14,8 +15,16 @@ class Queues {
 
   /// Sets up the barriers. No thread may use them before the whole cluster has met.
   void initialize();
-  void start_role(Role role);
+  [[nodiscard]] bool only_fetches() const;
+  /// Warps without work go to `done`.
+  void start_role(Role role, const Operand& done);
   void end_role(Role role);
+
+  /// Two warpgroups with one `multiply` issue it in turns, so that one's other work runs beside the
+  /// other's products. Both reach it equally often, after its slots have been filled, so this only
+  /// delays.
+  void wait_for_turn();
+  void pass_turn(const Operand& condition = kAlways);
 
   void acquire(ValueId id);
   void fetch(ValueId id);
@@ -34,7 +43,11 @@ class Queues {
 
   Queue& queue_of(ValueId id) { return queues_.at(frame_.instruction(id).slot); }
   [[nodiscard]] int64_t blocks_sharing(uint32_t region) const;
+  [[nodiscard]] bool takes_turns() const;
+  Operand is_first_group();
   Operand is_first_thread();
+  Operand is_fetching_warp();
+  void by_one_thread(const std::function<void(const Operand&)>& emit);
   void take_slot(ValueId id);
   void advance(ValueId id);
   void wait(const Address& barrier, const Operand& parity, const Operand& takes_part);
@@ -42,6 +55,7 @@ class Queues {
   Frame& frame_;
   Code& code_;
   std::map<uint32_t, Queue> queues_;
+  bool is_alone_ = false;  ///< The producer's other warps have left.
 };
 
 }  // namespace samebits::ptx

@@ -63,7 +63,8 @@ std::string opcode_of(const MultiplyKind& kind) {
 
 }  // namespace
 
-void emit_multiply(Frame& frame, ValueId id, const std::vector<Operand>& totals, bool is_first) {
+void emit_multiply(Frame& frame, Queues& queues, ValueId id, const std::vector<Operand>& totals,
+                   bool is_first) {
   const Instruction& multiply = frame.instruction(id);
   const ValueId accumulator = multiply.operands[0];
   const MultiplyKind kind = kind_of_multiply(frame.stage, multiply);
@@ -100,9 +101,11 @@ void emit_multiply(Frame& frame, ValueId id, const std::vector<Operand>& totals,
     is_first = false;
   });
   if (!kind.by_warpgroup) return;
+  queues.wait_for_turn();
   frame.code.emit("wgmma.fence.sync.aligned", {});
   for (const std::string& operands : waiting) frame.code.emit(opcode, {operands});
   frame.code.emit("wgmma.commit_group.sync.aligned", {});
+  queues.pass_turn();
 }
 
 void emit_replay(Frame& frame, ValueId id, const std::vector<Operand>& totals) {
