@@ -19,6 +19,8 @@ constexpr double kSmallWork = 1 << 21;
 constexpr int64_t kCoarseExtent = 1024;
 constexpr double kPaddedWork = 1 << 24;
 constexpr int64_t kShortExtent = 16;
+/// The most that the parallel extents of small work may multiply to: a GPU's largest grid.
+constexpr double kMaxPoints = INT32_MAX;
 /// Launches have little room for arguments.
 constexpr size_t kMaxParameters = 128;
 
@@ -63,7 +65,7 @@ Parameter extents_in(int64_t above, int64_t most, int64_t divisor) {
   return {((above / divisor) + 1) * divisor, most, divisor};
 }
 
-Parameter extent_class(int64_t extent, int64_t divisor, double work) {
+Parameter extent_class(int64_t extent, int64_t divisor, double work, int64_t coarse) {
   if (work >= kSmallWork) {
     if (extent <= kShortExtent) return exactly(extent);
     const auto most = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent)));
@@ -71,18 +73,19 @@ Parameter extent_class(int64_t extent, int64_t divisor, double work) {
   }
   const double padded = work / static_cast<double>(extent) * kCoarseExtent;
   int64_t above = 0;
-  int64_t most = padded <= kPaddedWork ? kCoarseExtent : kShortExtent;
+  int64_t most = padded <= kPaddedWork ? coarse : std::min(coarse, kShortExtent);
   for (; most < extent; most *= 4) above = most;
   return extents_in(above, most, divisor);
 }
 
-/// The range for a size that has differed. `always` is the alignment that it has always had.
-Parameter class_of(const Occurrence& size, int64_t always, double work, bool wide) {
+/// The range for a size that has differed. `always` is the alignment that it has always had, and
+/// `coarse` the most that the first class of extents may hold.
+Parameter class_of(const Occurrence& size, int64_t always, double work, bool wide, int64_t coarse) {
   const int64_t limit = wide ? int64_t{1} << 62 : INT32_MAX;
   int64_t divisor = alignment_of(size.value);
   if (work < kSmallWork || size.is_placement) divisor = always == kFullAlignment ? always : 1;
   switch (size.use) {
-    case SizeUse::extent: return extent_class(size.value, divisor, work);
+    case SizeUse::extent: return extent_class(size.value, divisor, work, coarse);
     case SizeUse::integer: return {INT64_MIN, INT64_MAX, 1};
     case SizeUse::divisor:
     case SizeUse::bound: return {1, limit, 1};
@@ -99,6 +102,17 @@ bool contains(const Parameter& range, int64_t value) {
 }
 
 bool is_fixed(const Parameter& range) { return range.least == range.most; }
+
+/// The largest product of the parallel extents. Extents come first among a Nest's sizes.
+double most_points(const Nest& nest, const std::vector<Parameter>& ranges) {
+  double points = 1;
+  auto range = ranges.begin();
+  for (const Axis& axis : nest.axes) {
+    if (axis.role == AxisRole::parallel) points *= static_cast<double>(range->most);
+    if (axis.role != AxisRole::inner) ++range;
+  }
+  return points;
+}
 
 void add_formula(Hasher& hasher, const Formula& formula) {
   for (const FormulaTerm& term : formula.terms) hasher.add(term.coefficient.value, term.id);
@@ -205,14 +219,21 @@ Request SizeHistory::observe(const Nest& nest) {
     record.alignment = std::min(record.alignment, alignment_of(size.value));
     record.leader = leaders.try_emplace({record.leader, size.value, size.use, size.is_placement}, i)
                         .first->second;
-    const Parameter range = class_of(size, record.alignment, work, nest.wide);
-    const bool is_parameter = record.has_differed && contains(range, size.value);
     request.sizes.push_back(size.value);
-    request.widest.ranges.push_back(is_parameter ? range : exactly(size.value));
     request.widest.leaders.push_back(record.leader);
   }
+  std::vector<Parameter>& ranges = request.widest.ranges;
+  for (int64_t coarse = kCoarseExtent; coarse > 0; coarse /= 4) {
+    ranges.clear();
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const Parameter range = class_of(sizes[i], records_[i].alignment, work, nest.wide, coarse);
+      const bool is_parameter = records_[i].has_differed && contains(range, sizes[i].value);
+      ranges.push_back(is_parameter ? range : exactly(sizes[i].value));
+    }
+    if (most_points(nest, ranges) <= kMaxPoints) break;
+  }
   if (request.widest.parameter_count() > kMaxParameters) {
-    std::ranges::transform(request.sizes, request.widest.ranges.begin(), exactly);
+    std::ranges::transform(request.sizes, ranges.begin(), exactly);
   }
   return request;
 }

@@ -1,10 +1,12 @@
 """Every form of every generator is reached, gives the reference's bits, and passes the checker at
 sizes far beyond those that a test can run."""
 
+import functools
 import random
 
 import numpy as np
 import pytest
+from conftest import in_new_process
 
 import samebits as sb
 
@@ -80,10 +82,12 @@ def forms(function, shapes, device, dtype=sb.float32):
     return [kernel.name.split()[0] for kernel in sb.explain(function, *arguments).kernels]
 
 
-@pytest.mark.parametrize(("function", "shapes", "gpu_form", "cpu_form"), FORMS)
-def test_each_program_is_one_kernel_of_its_form(function, shapes, gpu_form, cpu_form):
-    assert forms(function, shapes, GPU) == [gpu_form]
-    assert forms(function, shapes, CPU) == [cpu_form]
+def forms_of_all():
+    return [[forms(*entry[:2], device) for device in (GPU, CPU)] for entry in FORMS]
+
+
+def test_each_program_is_one_kernel_of_its_form():
+    assert in_new_process(forms_of_all) == [[[gpu], [cpu]] for _, _, gpu, cpu in FORMS]
 
 
 PROGRAMS = [
@@ -124,6 +128,35 @@ def test_the_checker_accepts_the_tuned_schedule_at_any_size(number, device):
         if function is not sb.nn.softmax:
             dtypes += [sb.float64, sb.int8]
         assert forms(function, shapes, device, generator.choice(dtypes)), shapes
+
+
+def large_layers(generator):
+    m, n, k = random_sizes(generator)
+    yield (lambda a, b: sb.nn.gelu(a @ b.T)), [(m, k), (n, k)]
+    heads, depth = generator.choice([1, 12]), generator.choice([8, 32, 96, 128, 256, 1000])
+    attention = functools.partial(sb.nn.attention, causal=generator.random() < 0.5)
+    yield attention, [(3, 4 * heads, m, depth), *[(3, heads, min(n, 2**20), depth)] * 2]
+    taps, inputs, outputs = (generator.choice(x) for x in ([1, 3, 7], [3, 64, 512], [7, 64, 512]))
+    conv2d = functools.partial(sb.nn.conv2d, stride=generator.choice([1, 2]), padding=taps // 2)
+    yield conv2d, [(min(k, 256), min(m, 2000), min(n, 2000), inputs), (taps, taps, inputs, outputs)]
+
+
+@pytest.mark.filterwarnings("ignore:the tensor cores of")
+@pytest.mark.parametrize("device", [GPU, OLD_GPU, CPU])
+@pytest.mark.parametrize("tier", ["exact", "tensor", "fast"], indirect=True)
+def test_the_checker_accepts_layers_of_any_size_in_every_tier(device, tier):
+    generator = random.Random(f"{device} {tier}")
+    for dtype in [sb.float32, sb.bfloat16, sb.float16] * 3:
+        for function, shapes in large_layers(generator):
+            assert forms(function, shapes, device, dtype), shapes
+
+
+@pytest.mark.parametrize("rank", [4, 6, 9])
+def test_the_checker_accepts_a_kernel_whose_every_extent_has_changed(rank):
+    for extent in (2, 3, 4):
+        shape = tuple(extent + axis % 2 for axis in range(rank))
+        assert forms(lambda a, b: a.transpose() - b, [shape, shape[::-1]], GPU)
+        assert forms(lambda x: x.transpose().max(-1), [(2, *shape)], GPU)
 
 
 def count_kernels(function, *shapes):
