@@ -5,7 +5,6 @@
 #include <array>
 #include <chrono>
 #include <cmath>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
@@ -39,12 +38,8 @@ std::vector<Array> seeded_arguments(Device device) {
 Array causal_attention(const Array& mixed) {
   const std::vector<Array> parts =
       unstack(permute_dims(reshape(mixed, {kTokens, 3, kHeads, kFeatures}), {1, 2, 0, 3}));
-  const Array scores = matmul(parts[0], matrix_transpose(parts[1])) / std::sqrt(kFeatures);
-  const Array position = arange(kTokens, DType::int32, mixed.device());
-  const Array visible = position <= expand_dims(position, 1);
-  const Array weights =
-      nn::softmax(where(visible, scores, -std::numeric_limits<float>::infinity()));
-  return reshape(swapaxes(matmul(weights, parts[2]), 0, 1), {kTokens, kWidth});
+  const Array heads = nn::attention(parts[0], parts[1], parts[2], {}, /*causal=*/true);
+  return reshape(swapaxes(heads, 0, 1), {kTokens, kWidth});
 }
 
 std::vector<Array> transformer_block(const std::vector<Array>& arguments) {

@@ -15,8 +15,9 @@ from typing import Any
 
 import samebits as sb
 
-# Keys and values for each layer, each of shape (heads, capacity, features).
+# Keys and values for each layer, each of shape (*batch, heads, capacity, features).
 Cache = list[tuple[sb.Array, sb.Array]]
+Tokens = list[int] | list[list[int]]
 
 
 class InputError(Exception):
@@ -77,28 +78,28 @@ class GPT2:
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return sb.nn.layer_norm(x, weight, bias, eps=self.config.layer_norm_epsilon)
 
-    def empty_cache(self, capacity: int) -> Cache:
-        shape = (self.config.n_head, capacity, self.config.n_embd // self.config.n_head)
+    def empty_cache(self, capacity: int, batch: tuple[int, ...] = ()) -> Cache:
+        shape = (*batch, self.config.n_head, capacity, self.config.n_embd // self.config.n_head)
         return [(sb.zeros(shape), sb.zeros(shape)) for _ in range(self.config.n_layer)]
 
     def attention(self, x: sb.Array, layer: int, cache: Cache | None, start: int) -> sb.Array:
-        count, width = x.shape
-        mixed = self.linear(x, f"h.{layer}.attn.c_attn").reshape(count, 3, self.config.n_head, -1)
-        queries, keys, values = sb.unstack(sb.permute_dims(mixed, (1, 2, 0, 3)))
+        mixed = self.linear(x, f"h.{layer}.attn.c_attn")
+        mixed = mixed.reshape(*x.shape[:-1], 3, self.config.n_head, -1)
+        queries, keys, values = (part.swapaxes(-3, -2) for part in sb.unstack(mixed, axis=-3))
         if cache is not None:
+            end = start + x.shape[-2]
             for stored, new in zip(cache[layer], (keys, values), strict=True):
-                stored[:, start : start + count] = new
-            keys, values = (stored[:, : start + count] for stored in cache[layer])
+                stored[..., start:end, :] = new
+            keys, values = (stored[..., :end, :] for stored in cache[layer])
         # A token has the same bits here alone, in a full pass, and with any size of cache.
         heads = sb.nn.attention(queries, keys, values, causal=True)
-        joined = sb.permute_dims(heads, (1, 0, 2)).reshape(count, width)
-        return self.linear(joined, f"h.{layer}.attn.c_proj")
+        return self.linear(heads.swapaxes(-3, -2).reshape(x.shape), f"h.{layer}.attn.c_proj")
 
-    def hidden(self, tokens: list[int], cache: Cache | None = None, start: int = 0) -> sb.Array:
+    def hidden(self, tokens: Tokens, cache: Cache | None = None, start: int = 0) -> sb.Array:
         """The states of the tokens at positions from `start` on. Writes them to the cache, which
-        holds the positions before."""
+        holds the positions before. Pad the rows of a batch on the right, with any token."""
         x = self.weights["wte.weight"][sb.asarray(tokens)]
-        x = x + self.weights["wpe.weight"][start : start + len(tokens)]
+        x = x + self.weights["wpe.weight"][start : start + x.shape[-2]]
         for layer in range(self.config.n_layer):
             x = x + self.attention(self.norm(x, f"h.{layer}.ln_1"), layer, cache, start)
             inner = self.linear(self.norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from . import _core
 from ._core import Array
+from ._errors import ArgumentTypeError, message
 from ._types import ArrayLike, Axes
 
 __all__ = [
@@ -98,6 +99,9 @@ def attention(
     hides: the last query sees all the keys, and each one before it one fewer. A query without keys
     gives 0.
     """
+    if isinstance(mask, bool):
+        cause = f"attention: the mask is {mask}, and not an array."
+        raise ArgumentTypeError(message(cause, f"for a causal mask, write causal={mask}."))
     return _core.attention(q, k, v, mask, causal, scale)
 
 

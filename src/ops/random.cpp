@@ -87,6 +87,8 @@ Array uniform(const Array& key, const Shape& shape, DType dtype) {
 Array normal(const Array& key, const Shape& shape, DType dtype) {
   require_float("random.normal", dtype);
   const DType result = elementary_dtype("random.normal", dtype);
+  // An approximate logarithm may be positive just below 1, and would differ between devices.
+  const Math exact(Tier::exact);
   // Box and Muller's method. The angle is drawn as a quarter and an offset, so needs no reduction.
   const PhiloxBlock block = draw("random.normal", key, shape);
   const Word above_zero = fma(block[0].cast(DType::float32), 0x1p-32, 0x1p-33);

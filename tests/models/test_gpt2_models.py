@@ -76,3 +76,12 @@ def test_seeded_gpt2_small_has_the_bits_of_the_interpreter(reference_digest, dev
 def test_random_weights_prints_that_digest(reference_digest, capsys):
     assert gpt2.main(["--random-weights"]) == 0
     assert capsys.readouterr().out == f"{reference_digest}\n"
+
+
+@pytest.mark.parametrize("device", GPUS or ["reference"])
+def test_the_tensor_tier_has_the_digest_of_the_cpu(device, capsys):
+    tokens = "16" if device == "reference" else "128"
+    arguments = ["--random-weights", "--math", "tensor", "--tokens", tokens, "--device"]
+    assert [gpt2.main([*arguments, each]) for each in ("cpu", device)] == [0, 0]
+    on_cpu, on_device = capsys.readouterr().out.split()
+    assert on_device == on_cpu

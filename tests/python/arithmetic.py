@@ -135,6 +135,47 @@ def ordered_dot(a, b):
     return neighbour_tree(np.add, segments, -0.0) + a.dtype.type(0)
 
 
+def tensor_parts(x):
+    """Values in float64, and exponents, with a subnormal at its format's least one."""
+    value = x.astype(np.float64)
+    exponent = np.maximum(np.frexp(value)[1] - 1, -14 if x.dtype == np.float16 else -126)
+    return value, np.where(value == 0, -1000, exponent)
+
+
+def tensor_step(total, products, exponents):
+    """Float64 holds every addend, and their sum once they are cut."""
+    total, exponent = tensor_parts(total)
+    largest = np.maximum(np.maximum(exponent, exponents.max(-1)), -133)
+    unit = np.ldexp(1.0, largest - 25)
+    exact = (np.trunc(total / unit) + np.trunc(products / unit[..., None]).sum(-1)) * unit
+    nearest = exact.astype(np.float32)
+    too_far = (np.abs(nearest) > np.abs(exact)) & (np.abs(exact) < 2.0**128)
+    return np.where(too_far, np.nextafter(nearest, np.float32(0)), nearest) + np.float32(0)
+
+
+def tensor_dot(a, b):
+    """(..., m, k) by (..., k, n), to float32: steps through segments of 8,192, then a tree."""
+    step = 8 if a.dtype == np.float32 else 16
+    if a.dtype == np.float32:
+        a, b = ((bits_of(x) >> 13 << 13).view(np.float32) for x in (a, b))
+    rows, row_exponents = tensor_parts(grouped(a, step, 0)[..., :, None, :, :])
+    columns, column_exponents = tensor_parts(
+        grouped(b.swapaxes(-1, -2), step, 0)[..., None, :, :, :]
+    )
+    segments = []
+    for i in range(rows.shape[-2]):
+        products = rows[..., i, :] * columns[..., i, :]
+        if i * step % 8192 == 0:
+            segments.append(np.zeros(products.shape[:-1], np.float32))
+        exponents = row_exponents[..., i, :] + column_exponents[..., i, :]
+        segments[-1] = tensor_step(segments[-1], products, exponents)
+    return neighbour_tree(np.add, np.stack(segments, -1), -0.0) + np.float32(0)
+
+
+def dot(a, b, tier):
+    return tensor_dot(a, b) if tier == "tensor" else ordered_dot(widened(a), widened(b))
+
+
 def philox(counter, key):
     """Philox 4x32-10 (Salmon et al., 2011) of four arrays of 32-bit words."""
     c0, c1, c2, c3 = (np.asarray(word, np.uint64) for word in counter)

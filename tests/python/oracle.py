@@ -7,6 +7,7 @@ docs/numerics.md defines them, and elsewhere a Near: a float64 value with a boun
 import dataclasses
 import math
 
+import layers
 import numpy as np
 from arithmetic import (
     HALVES,
@@ -449,6 +450,37 @@ def _(x, weight, bias, eps):
 @expects("nn.rms_norm")
 def _(x, weight, eps):
     return normalised(x, 1 if weight is None else weight, 0, eps, False)
+
+
+@expects("nn.attention")
+def _(q, k, v, mask, causal, scale):
+    return layers.attention_by_blocks(*promoted(q, k, v), mask, causal, scale)
+
+
+@expects("nn.conv2d")
+def _(x, w, **options):
+    x, w = promoted(x, w)
+    patches, filters, shape = layers.convolution_factors(x, w, **options)
+    joined = lambda parts: np.moveaxis(parts, 0, 1).reshape(shape)
+    product = EXPECTED["matmul"](patches, filters)
+    if not isinstance(product, Near):
+        return joined(product)
+    return Near(
+        joined(product.value), product.dtype, 1, *map(joined, (product.slack, product.valid))
+    )
+
+
+@expects("nn.max_pool2d")
+def _(x, window, stride, padding):
+    name = x.dtype.name
+    least = -np.inf if name in FLOATS else np.iinfo(name).min if name in INTEGERS else False
+    windows = layers.windows(x, window, stride or window, padding, filler=least)
+    return EXPECTED["max"](windows, (3, 4), False)
+
+
+@expects("nn.avg_pool2d")
+def _(x, window, stride, padding):
+    return EXPECTED["mean"](layers.windows(x, window, stride or window, padding), (3, 4), False)
 
 
 def random_words(key, shape, stream=0):

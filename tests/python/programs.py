@@ -43,6 +43,8 @@ FAMILY_WEIGHTS = {
     "scans": 5,
     "products": 6,
     "nn": 6,
+    "attention": 2,
+    "windows": 2,
     "random": 2,
 }
 FAMILIES = {

@@ -423,6 +423,55 @@ def _(b, name):
     return b.emit(name, x, b.indices(x.shape[:-1], x.shape[-1], negative=False))
 
 
+@recipe("attention", "nn.attention")
+def _(b, name):
+    q = b.array(NARROW_FLOATS, least_rank=2)
+    length, features = b.choice((1, q.shape[-2], *b.sizes)), b.choice((q.shape[-1], *b.sizes[1:]))
+    scores = (*q.shape[:-1], length)
+    require(math.prod(scores) <= b.limit)
+    require(math.prod(q.shape[:-1]) * (length + 128) * max(q.shape[-1], features) <= 48 * b.limit)
+    batch = list(q.shape[:-2])
+    if batch and batch[-1]:
+        batch[-1] //= b.choice([group for group in (1, 2, 3, batch[-1]) if batch[-1] % group == 0])
+    k, v = (
+        b.fresh((*batch, length, extent), b.similar_dtype(q, NARROW_FLOATS))
+        for extent in (q.shape[-1], features)
+    )
+    masking = b.choice((None, None, "bool", "bool", q.dtype))
+    mask = masking and b.stored(b.narrowed(scores), masking)
+    scale = b.choice((None, None, 0.1, -2.0))
+    return b.emit(name, q, k, v, mask, causal=b.chance(0.5), scale=scale)
+
+
+def sliding(b, x, dilation=(1, 1)):
+    """A window that fits the image, and its stride and padding."""
+    padding = tuple(tuple(b.choice((0, 0, 1, 1, 2)) for _ in range(2)) for _ in range(2))
+    room = [extent + sum(ends) for extent, ends in zip(x.shape[1:3], padding, strict=True)]
+    window = tuple(b.between(1, min(-(-n // d), 3)) for n, d in zip(room, dilation, strict=True))
+    return window, {"stride": b.choice((1, 1, 2, (1, 3), (2, 1))), "padding": padding}
+
+
+@recipe("windows", "nn.conv2d")
+def _(b, name):
+    x = b.array(NUMBERS, least_rank=4)
+    require(x.ndim == 4)
+    dilation = b.choice(((1, 1), (1, 1), (2, 2), (1, 3)))
+    window, options = sliding(b, x, dilation)
+    groups = b.choice([d for d in (1, 1, 2, 3, x.shape[3]) if d and x.shape[3] % d == 0])
+    outputs = b.choice((1, *b.sizes[1:]))
+    require(math.prod((*x.shape, *window, outputs)) <= 24 * b.limit)
+    w = b.fresh((*window, x.shape[3] // groups, groups * outputs), b.similar_dtype(x, NUMBERS))
+    return b.emit(name, x, w, **options, dilation=dilation, groups=groups)
+
+
+@recipe("windows", "nn.max_pool2d nn.avg_pool2d")
+def _(b, name):
+    x = b.array(least_rank=4)
+    require(x.ndim == 4)
+    window, options = sliding(b, x)
+    return b.emit(name, x, window, **options | ({"stride": None} if b.chance(0.3) else {}))
+
+
 @recipe("random", "random.key random.split random.uniform random.normal random.integers")
 def _(b, name):
     seed = b.choice((0, 1, 42, 2**40 + 7, 2**64 - 1))

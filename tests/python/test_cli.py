@@ -45,6 +45,11 @@ def test_demo_gives_one_digest_from_checked_kernels_on_every_device():
     assert text.endswith("The same bits on every device.\n")
 
 
+def test_demo_gives_one_digest_in_the_tensor_tier_too():
+    report = json.loads(samebits("demo", "--math", "tensor", "--json").stdout)
+    assert len({run["digest"] for run in report["devices"]}) == 1
+
+
 @pytest.mark.parametrize("command", [[], ["demo"], ["devices"]])
 def test_help_has_an_example(command):
     assert " ".join(["Example: samebits", *command]) in samebits(*command, "--help").stdout

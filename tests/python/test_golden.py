@@ -11,10 +11,12 @@ from pathlib import Path
 
 import programs
 import pytest
+from data import NARROW_FLOATS, sample
 
 import samebits as sb
 
 PATH = Path(__file__).with_name("golden.json")
+FAMILIES = (*programs.FAMILIES, "exact", "tensor")
 SIZES = ([13, 5, 3, 2], [70, 3, 2, 1], [300, 4, 1, 2], [8300, 2, 1, 1])
 
 
@@ -28,17 +30,38 @@ def digest_of(name):
     return digests.hexdigest()[:16]
 
 
+def layer_digests(dtype, kind):
+    """Of layers that span several segments of a product and several blocks of keys."""
+    data = lambda *shape: sb.asarray(sample(sum(shape), shape, dtype, kind))
+    q, k, v = data(4, 140, 32), data(2, 300, 32), data(2, 300, 24)
+    results = {
+        "matmul": [data(70, 300) @ data(300, 41), data(3, 17000) @ data(17000, 5)],
+        "attention": [
+            sb.nn.attention(q, k, v, causal=True),
+            sb.nn.attention(q[:, :1], k, v, data(300) > -1),
+            sb.nn.attention(q[:, :20], k, v, data(20, 300)),
+        ],
+        "conv2d": [sb.nn.conv2d(data(2, 9, 11, 40), data(3, 3, 40, 12), (1, 2), 1)],
+    }
+    joined = lambda parts: sb.concat([part.ravel() for part in parts])
+    return {f"{name} {dtype} {kind}": sb.digest(joined(x))[:16] for name, x in results.items()}
+
+
 def digests_of(family):
-    return {name: digest_of(name) for name in programs.FAMILIES[family]}
+    if family in programs.FAMILIES:
+        return {name: digest_of(name) for name in programs.FAMILIES[family]}
+    with sb.math(family):
+        parts = [layer_digests(d, kind) for d in NARROW_FLOATS for kind in ("ordinary", "rare")]
+    return {name: digest for part in parts for name, digest in part.items()}
 
 
 @pytest.mark.parametrize("device", ["reference", "cpu", "cuda"], indirect=True)
-@pytest.mark.parametrize("family", programs.FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_the_bits_have_not_changed(family, device):
     assert digests_of(family) == json.loads(PATH.read_text())[family]
 
 
 if __name__ == "__main__":
     with sb.default_device("reference"):
-        golden = {family: digests_of(family) for family in programs.FAMILIES}
+        golden = {family: digests_of(family) for family in FAMILIES}
     PATH.write_text(json.dumps(golden, indent=2) + "\n")

@@ -6,22 +6,28 @@ import json
 import gpt2
 import numpy as np
 import pytest
+from conftest import in_new_process
+from data import assert_same_bits, sample_indices
 
 import samebits as sb
 
 TINY = gpt2.Config(
-    vocab_size=101, n_positions=128, n_embd=24, n_layer=2, n_head=3, eos_token_id=None
+    vocab_size=101, n_positions=160, n_embd=24, n_layer=2, n_head=3, eos_token_id=None
 )
 PROMPT = [5, 17, 100, 0, 42]
 
 
-@pytest.fixture(scope="module")
-def model():
+def lively_model():
     """With weights large enough for attention to matter."""
     weights = gpt2.seeded_model(TINY).weights
     weights = {name: x * 10 if x.ndim == 2 else x for name, x in weights.items()}
     sb.eval(weights)
     return gpt2.GPT2(TINY, weights)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return lively_model()
 
 
 def float64_logits(model, tokens):
@@ -54,16 +60,43 @@ def test_logits_match_float64(model):
     assert np.linalg.norm(actual - expected) < 1e-5 * np.linalg.norm(expected)
 
 
-def test_cached_decoding_has_the_bits_of_the_full_pass(model):
-    tokens, logits = zip(*model.generate(PROMPT, 70), strict=True)
+@pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
+def test_cached_decoding_has_the_bits_of_the_full_pass(device, tier):
+    model = lively_model()
+    tokens, logits = zip(*model.generate(PROMPT, 140), strict=True)
     full = model.logits(model.hidden([*PROMPT, *tokens[:-1]]))[len(PROMPT) - 1 :]
-    assert np.stack(logits).tobytes() == np.asarray(full).tobytes()
+    assert_same_bits(np.stack(logits), full)
 
 
-def test_decoding_compiles_nothing_after_the_first_tokens(model):
-    compiled = [sb.stats()["compiled"] for _ in model.generate(PROMPT, 100)]
-    assert len(compiled) == 100
-    assert compiled[-1] == compiled[3]
+@pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
+def test_a_ragged_batch_has_the_bits_of_each_row_alone(device, tier):
+    model, longest = lively_model(), 135
+    lengths = [1, 128, 129, longest, *sample_indices(0, (60,), "int64", 1, longest).tolist()]
+    batch = sample_indices(1, (64, longest), "int64", 1, TINY.vocab_size)
+    batch[np.arange(longest) >= np.array(lengths)[:, None]] = 0
+    full = np.asarray(model.logits(model.hidden(batch.tolist())))
+
+    cache = model.empty_cache(longest, (64,))
+    for t in range(longest):
+        logits = model.logits(model.hidden(batch[:, t : t + 1].tolist(), cache, t))
+        sb.eval(logits, cache)
+        assert_same_bits(logits, full[:, t : t + 1])
+    for row, length in enumerate(lengths):
+        alone = model.logits(model.hidden(batch[row, :length].tolist()))
+        assert_same_bits(alone, full[row, :length])
+
+
+def compiled_by_token(device, tier):
+    with sb.default_device(device), sb.math(tier):
+        return [sb.stats()["compiled"] for _ in lively_model().generate(PROMPT, 155)]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
+def test_decoding_compiles_only_for_the_first_tokens_and_the_second_block_of_keys(device, tier):
+    compiled = in_new_process(compiled_by_token, device.name, tier)
+    assert len(compiled) == 155
+    assert compiled[120] == compiled[3]
+    assert compiled[-1] == compiled[128]
 
 
 def test_decoding_stops_before_the_end_token(model):
@@ -72,7 +105,7 @@ def test_decoding_stops_before_the_end_token(model):
     assert list(ending.generate(PROMPT, 5)) == []
 
 
-def test_every_device_gives_one_digest():
+def test_every_device_gives_one_digest(tier):
     digests = {}
     for device in [*sb.devices(), "reference", "_cpu:avx2:3", "_sim:sm_90"]:
         with sb.default_device(device):
@@ -122,7 +155,7 @@ def assert_refused(capsys, cause, folder, *arguments):
         (["--prompt", ""], "empty"),
         (["--prompt", " "], "empty"),
         (["--prompt", "\udcff"], "not UTF-8"),
-        (["--prompt", "w1 " * 120], "136 tokens"),
+        (["--prompt", "w1 " * 150], "166 tokens"),
         (["--tokens", "-1"], "--tokens is -1"),
         (["--device", "abacus"], "abacus"),
         (["--model", "./nowhere"], "not a folder"),

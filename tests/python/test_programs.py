@@ -1,8 +1,6 @@
 """Random programs on every device, against the reference interpreter, and that against NumPy."""
 
-import os
-import shutil
-import subprocess
+import random
 
 import numpy as np
 import oracle
@@ -55,23 +53,27 @@ def test_gpu_schedules_have_no_races_and_the_bits_of_the_interpreter(device, see
     assert_seeds_pass(seeds, device, SIMULATOR_LIMIT)
 
 
+@pytest.mark.parametrize("name", ["cpu", "_sim:sm_90:1", "cuda"])
+def test_programs_around_products_have_the_bits_of_the_interpreter(name, tier):
+    device = require_device(name).name
+    pool = sorted(RECIPES) + ["matmul", "nn.attention", "nn.conv2d"] * (len(RECIPES) // 3)
+    for seed in range(7000, 7030):
+        program = programs.generate(seed, limit=10_000, names=random.Random(seed).sample(pool, 4))
+        fault = programs.find_fault(program, device)
+        assert fault is None, f"{fault}\n{program}"
+
+
 def test_cuda_has_the_bits_of_the_interpreter():
     assert_seeds_pass(range(3000, 3500), require_device("cuda").name)
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_ptxas_assembles_the_kernels(architecture, tmp_path):
-    ptxas = os.environ.get("PTXAS") or shutil.which("ptxas")
-    if ptxas is None:
-        pytest.skip("no ptxas on PATH or in $PTXAS")
+def test_ptxas_assembles_the_kernels(architecture, assemble):
     plans = (programs.generate(seed).explain(f"_sim:{architecture}") for seed in range(4000, 4040))
     sources = {kernel.source for plan in plans for kernel in plan.kernels}
     assert len(sources) >= 40
     for source in sorted(sources):
-        (tmp_path / "kernel.ptx").write_text(source)
-        command = [ptxas, f"-arch={architecture}", "-O0", "kernel.ptx", "-o", "kernel.cubin"]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result.stderr + source
+        assemble(source, architecture)
 
 
 def test_the_interpreter_agrees_with_numpy_on_random_programs():
