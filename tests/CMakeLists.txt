@@ -19,6 +19,9 @@ if(support)
   target_link_libraries(test_support INTERFACE test_support_code)
 endif()
 
+set_source_files_properties(cpp/interp/tensor_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS CAPTURED_STEPS="${CMAKE_CURRENT_SOURCE_DIR}/cpp/interp/h100_steps.txt")
+
 foreach(folder IN LISTS folders)
   file(GLOB files CONFIGURE_DEPENDS cpp/${folder}/*.cpp)
   add_executable(test_${folder} ${files})

@@ -103,6 +103,9 @@ class QueueProtocol {
     Queue& queue = queues_[fill.slot];
     advance(queue, Phase::filled, "the slot has not been acquired");
     queue.filler = fill.opcode;
+    // Otherwise a limit could leave out bytes that the slot waits for.
+    require(fill.opcode != Opcode::fetch || queue.loop == loops_.back(), pipeline,
+            "a fetch has a loop of its own");
     const VariableSet leaders = set_of(fill.variables);
     for (VariableId id = 0; id < stage_.variables.size(); ++id) {
       const Variable& variable = stage_.variables[id];
@@ -149,6 +152,15 @@ class QueueProtocol {
 /// Whether a producer can compute the value without the other warps.
 bool stands_alone(Opcode opcode) {
   return (opcode >= Opcode::constant && opcode <= Opcode::map) || opcode == Opcode::pad;
+}
+
+Affine bytes_to_cell(const Instruction& access, const Region& region) {
+  const auto size = static_cast<int64_t>(size_of(region.dtype));
+  Affine bytes;
+  for (size_t index = 0; index < access.cell.size(); ++index) {
+    add_to(bytes, access.cell[index], times(region.dimensions[index].stride, size));
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -207,11 +219,10 @@ void check_box(const Scope& scope, const Instruction& fetch, const Region& regio
   require(axis_of(rows[0]) != contiguous && can_fetch(scope.nest(), load, contiguous) &&
               divisor_of(without(fetch.coordinates[contiguous], box)) % aligned == 0,
           alignment, "the copy engine cannot follow its load");
+  require((fetch.mask & ~axes_of(scope.nest(), load.formula)) == 0, layout,
+          "the copy engine cannot mask an axis that its load lacks");
 
-  Affine bytes;
-  for (size_t index = 0; index < fetch.cell.size(); ++index) {
-    add_to(bytes, fetch.cell[index], times(region.dimensions[index].stride, size));
-  }
+  const Affine bytes = bytes_to_cell(fetch, region);
   require(times(scope.variable(columns[0]).extent, size) == kSwizzleBytes &&
               scope.variable(rows[0]).extent <= kMaxRows &&
               coefficient_of(bytes, columns[0]) == size &&
@@ -225,6 +236,7 @@ void check_descriptor(const Kernel& kernel, const Stage& stage, const Instructio
   const Instruction& matrix = stage.instructions[multiply.operands.at(operand)];
   require(matrix.swizzle == kernel.regions[matrix.slot].swizzle, layout,
           "a descriptor's swizzle is not the region's");
+  bytes_to_cell(matrix, kernel.regions[matrix.slot]);  // The table's arithmetic is not checked.
   require(descriptor_of(kernel, stage, multiply, operand).has_value(), layout,
           "no descriptor reads the cells of an operand");
 }

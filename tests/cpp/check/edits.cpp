@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "tile/tensor_cores.h"
 
 namespace samebits::edits {
 namespace {
@@ -46,6 +47,16 @@ std::vector<Affine*> affines_of(Instruction& instruction) {
   return affines;
 }
 
+/// The variables of all the fragments' rows and columns.
+std::vector<VariableId*> sides_of(Instruction& instruction) {
+  std::vector<VariableId*> sides;
+  for (Fragment& fragment : instruction.fragments) {
+    for (VariableId& row : fragment.rows) sides.push_back(&row);
+    for (VariableId& column : fragment.columns) sides.push_back(&column);
+  }
+  return sides;
+}
+
 void mutate_affine(Affine& affine, VariableId variable, std::mt19937& random) {
   const unsigned kind = affine.terms.empty() ? random() % 2 : random() % 6;
   if (kind == 0) affine.constant = nudged(affine.constant, random);
@@ -78,6 +89,9 @@ void exchange(Stage& stage, VariableId a, VariableId b, ValueId first, unsigned 
     if (fields & 2) swap_in(instruction.cell);
     if (fields & 4) swap(instruction.variable);
     if (fields & 8) std::ranges::for_each(instruction.variables, swap);
+    if (fields & 16) {
+      for (VariableId* side : sides_of(instruction)) swap(*side);
+    }
   }
 }
 
@@ -93,11 +107,72 @@ void reweigh(Stage& stage, VariableId variable, bool up) {
   }
 }
 
+/// Another opcode that has the same fields, if there is one.
+Opcode relative_of(Opcode opcode, std::mt19937& random) {
+  using enum Opcode;
+  const std::vector<std::vector<Opcode>> families = {{read, matrix},
+                                                     {accumulate, decay},
+                                                     {identity, leave},
+                                                     {acquire, publish, await, release},
+                                                     {commit, wait, barrier, retire, fence}};
+  for (const std::vector<Opcode>& family : families) {
+    if (std::ranges::count(family, opcode) != 0) return any_of(family, random);
+  }
+  return opcode;
+}
+
+void mutate_fragments(Instruction& instruction, VariableId variable, std::mt19937& random) {
+  const std::vector<VariableId*> sides = sides_of(instruction);
+  if (sides.empty()) return;
+  Fragment& fragment = any_of(instruction.fragments, random);
+  VariableId& side = *any_of(sides, random);
+  switch (random() % 6) {
+    case 0: std::swap(fragment.rows, fragment.columns); break;
+    case 1: std::swap(fragment, any_of(instruction.fragments, random)); break;
+    case 2: side = variable; break;
+    case 3:
+      fragment.columns.resize(nudged(std::ssize(fragment.columns) + 1, random) / 2, variable);
+      break;
+    default: std::swap(side, *any_of(sides, random));
+  }
+}
+
+void mutate_region(Region& region, std::mt19937& random) {
+  switch (random() % (region.dimensions.empty() ? 3 : 9)) {
+    case 0: region.space = static_cast<Space>(random() % 3); break;
+    case 1: region.depth = static_cast<int>(nudged(region.depth, random)); break;
+    case 2: region.swizzle ^= kSwizzleBytes; break;
+    default: {
+      Dimension& dimension = any_of(region.dimensions, random);
+      int64_t& number = random() % 2 == 0 ? dimension.extent : dimension.stride;
+      number = nudged(number, random);
+    }
+  }
+}
+
+/// Queues and tensor cores take few of a kernel's instructions, so they get a share of their own.
+ValueId choose_instruction(const Stage& stage, std::mt19937& random) {
+  std::vector<ValueId> few;
+  for (ValueId id = 0; id < stage.instructions.size(); ++id) {
+    const Opcode opcode = stage.instructions[id].opcode;
+    if (opcode >= Opcode::acquire || opcode == Opcode::leave || opcode == Opcode::exchange ||
+        (opcode >= Opcode::decay && opcode <= Opcode::retire)) {
+      few.push_back(id);
+    }
+  }
+  return few.empty() || random() % 2 == 0 ? random() % stage.instructions.size()
+                                          : any_of(few, random);
+}
+
 void mutate_instruction(const Kernel& kernel, Instruction& instruction, ValueId id,
                         VariableId variable, std::mt19937& random) {
   const std::vector<Affine*> affines = affines_of(instruction);
   std::vector<VariableId>& listed = instruction.variables;
-  switch (random() % (affines.empty() ? 12 : 24)) {
+  if (!instruction.fragments.empty() && random() % 2 == 0) {
+    mutate_fragments(instruction, variable, random);
+    return;
+  }
+  switch (random() % (affines.empty() ? 14 : 26)) {
     case 0: instruction.operands.at(random() % 3) = id - 1 - (random() % 4); break;
     case 1:
       std::swap(instruction.operands[random() % 2], instruction.operands[1 + (random() % 2)]);
@@ -117,11 +192,13 @@ void mutate_instruction(const Kernel& kernel, Instruction& instruction, ValueId 
       std::ranges::shuffle(listed, random);
       if (!listed.empty() && random() % 2 == 0) listed.pop_back();
       break;
-    case 12:
+    case 12: instruction.opcode = relative_of(instruction.opcode, random); break;
+    case 13: instruction.swizzle ^= kSwizzleBytes; break;
+    case 14:
       instruction.axis = kNone;
       instruction.coordinates.clear();
       break;
-    case 13: instruction.mask = 0; break;
+    case 15: instruction.mask = 0; break;
     default: mutate_affine(*any_of(affines, random), variable, random);
   }
 }
@@ -133,6 +210,7 @@ void for_each_number(Nest& nest, const Visit& visit) {
   for (Parameter& each : nest.parameters) visit(each.least), visit(each.most), visit(each.divisor);
   for (Expression& each : nest.expressions) {
     visit(each.kind), visit(each.dtype), visit(each.operation), visit(each.axis), visit(each.slot);
+    visit(each.tier), visit(each.exclusive);
     for (ExpressionId& operand : each.operands) visit(operand);
     for (FormulaTerm& term : each.formula.terms) visit(term.kind), visit(term.id);
   }
@@ -143,15 +221,19 @@ template <typename Visit>
 void for_each_number(Kernel& kernel, const Visit& visit) {
   for_each_number(kernel.nest, visit);
   for (Region& region : kernel.regions) {
-    visit(region.space), visit(region.dtype);
+    visit(region.space), visit(region.dtype), visit(region.ring), visit(region.depth),
+        visit(region.swizzle);
     for (Dimension& each : region.dimensions) visit(each.extent), visit(each.stride);
   }
   for (Stage& stage : kernel.stages) {
+    visit(stage.ticketed), visit(stage.resident_blocks), visit(stage.persistent);
     for (Variable& each : stage.variables) visit(each.kind), visit(each.extent), visit(each.bit);
     for (Instruction& each : stage.instructions) {
       visit(each.opcode), visit(each.dtype), visit(each.operation), visit(each.expression);
       visit(each.variable), visit(each.axis), visit(each.slot), visit(each.count), visit(each.mask);
+      visit(each.order), visit(each.swizzle);
       for (ValueId& operand : each.operands) visit(operand);
+      for (VariableId* side : sides_of(each)) visit(*side);
       for (VariableId& variable : each.variables) visit(variable);
       for (Affine* affine : affines_of(each)) {
         visit(affine->constant);
@@ -172,7 +254,7 @@ void damage_one_number(Whole& whole, std::mt19937& random) {
                                           INT64_MAX,
                                           INT64_MIN,
                                           int64_t{1} << 61,
-                                          static_cast<int64_t>(random() % 30)};
+                                          static_cast<int64_t>(random() % 48)};
   int64_t count = 0;
   for_each_number(whole, [&](auto&) { ++count; });
   int64_t chosen = random() % count;
@@ -186,6 +268,10 @@ void damage_one_number(Whole& whole, std::mt19937& random) {
 Instruction& find(Kernel& kernel, Opcode opcode, int occurrence) {
   const auto [stage, id] = locate(kernel, opcode, occurrence);
   return stage->instructions[id];
+}
+
+ValueId id_of(Kernel& kernel, Opcode opcode, int occurrence) {
+  return locate(kernel, opcode, occurrence).second;
 }
 
 void remove(Kernel& kernel, Opcode opcode, int occurrence) {
@@ -210,7 +296,7 @@ void move(Stage& stage, ValueId from, ValueId to) {
 
 void mutate(Kernel& kernel, std::mt19937& random) {
   Stage& stage = any_of(kernel.stages, random);
-  const ValueId id = random() % stage.instructions.size();
+  const ValueId id = choose_instruction(stage, random);
   const VariableId variable = random() % stage.variables.size();
   const VariableId other = random() % stage.variables.size();
   switch (random() % 16) {
@@ -221,8 +307,8 @@ void mutate(Kernel& kernel, std::mt19937& random) {
            std::clamp<int64_t>(static_cast<int64_t>(id + (random() % 9)) - 4, 0,
                                stage.instructions.size() - 1));
       break;
-    case 3: exchange(stage, variable, other, 0, 3); break;
-    case 4: exchange(stage, variable, other, id, 15); break;
+    case 3: exchange(stage, variable, other, 0, random() % 2 == 0 ? 3 : 19); break;
+    case 4: exchange(stage, variable, other, id, 31); break;
     case 5: exchange(stage, variable, other, 0, random()); break;
     case 6: reweigh(stage, variable, random() % 2 == 0); break;
     case 7:
@@ -230,14 +316,10 @@ void mutate(Kernel& kernel, std::mt19937& random) {
       break;
     case 8:
       if (kernel.regions.empty() || random() % 8 == 0) {
-        stage.ticketed = !stage.ticketed;
-      } else if (Region& region = any_of(kernel.regions, random);
-                 region.dimensions.empty() || random() % 4 == 0) {
-        region.space = static_cast<Space>(random() % 3);
+        bool& flag = random() % 2 == 0 ? stage.ticketed : stage.persistent;
+        flag = !flag;
       } else {
-        Dimension& dimension = any_of(region.dimensions, random);
-        int64_t& number = random() % 2 == 0 ? dimension.extent : dimension.stride;
-        number = nudged(number, random);
+        mutate_region(any_of(kernel.regions, random), random);
       }
       break;
     default: mutate_instruction(kernel, stage.instructions[id], id, variable, random);
@@ -250,7 +332,7 @@ void mutate(Nest& nest, std::mt19937& random) {
   Expression& expression = any_of(nest.expressions, random);
   const ExpressionId earlier = random() % nest.expressions.size();
   std::vector<FormulaTerm>& terms = expression.formula.terms;
-  switch (random() % 12) {
+  switch (random() % 14) {
     case 0: expression.operation = static_cast<Operation>(random() % 6); break;
     case 1: expression.operands.at(random() % 3) = earlier; break;
     case 2: std::swap(expression.operands[0], expression.operands[1]); break;
@@ -262,6 +344,8 @@ void mutate(Nest& nest, std::mt19937& random) {
       (terms.empty() ? expression.axis : any_of(terms, random).id) = random() % nest.axes.size();
       break;
     case 8: std::ranges::reverse(terms), std::ranges::reverse(expression.guard); break;
+    case 9: expression.tier = static_cast<Tier>(random() % 3); break;
+    case 10: expression.exclusive = !expression.exclusive; break;
     default: {
       int64_t& size = *any_of(sizes, random);
       size = nudged(size, random);

@@ -10,6 +10,9 @@ namespace samebits::edits {
 /// The `occurrence`th instruction with that opcode, counting through all stages.
 Instruction& find(Kernel& kernel, Opcode opcode, int occurrence = 0);
 
+/// Its position in the first stage.
+ValueId id_of(Kernel& kernel, Opcode opcode, int occurrence = 0);
+
 /// Takes that instruction out. Its users get its first operand.
 void remove(Kernel& kernel, Opcode opcode, int occurrence = 0);
 

@@ -69,6 +69,19 @@ TEST(RejectsFusion, WithAnotherValue) {
   }));
 }
 
+TEST(RejectsFusion, InOtherArithmetic) {
+  EXPECT_TRUE(fails(tensor_product(DType::float32, 5, 5, 5), "value", "",
+                    [](Graph&, Fusion& f) { first(f, dot).tier = Tier::exact; }));
+  EXPECT_TRUE(fails(tensor_product(DType::float32, 5, 5, 5), "value", "",
+                    [](Graph&, Fusion& f) { first(f, dot).tier = Tier::fast; }));
+  const std::string attended = attention(Tier::exact, DType::float32, 16, 140, 2, true);
+  EXPECT_TRUE(
+      fails(attended, "value", "", [](Graph&, Fusion& f) { first(f, scan).exclusive = false; }));
+  EXPECT_TRUE(fails(attended, "value", "", [](Graph&, Fusion& f) {
+    std::swap(first(f, decay).operands[0], first(f, decay).operands[1]);
+  }));
+}
+
 TEST(RejectsFusion, ThatMayReachOutside) {
   EXPECT_TRUE(fails(padded(9, 2), "bounds", "guard",
                     [](Graph&, Fusion& f) { first(f, load).guard.pop_back(); }));
@@ -114,9 +127,20 @@ TEST(RejectsFusion, WhoseIndicesDoNotFit) {
 }
 
 std::vector<std::string> graphs() {
-  return {sum_of_two(9),  transposed(5, 5),      padded(9, 2),        reshaped(),
-          gathered(9, 4), gathered(9, 4, false), folded("add", 5, 5), normalized(5, 5),
-          scanned(5, 5),  scanned(5, 6, true),   product(5, 5, 5),    product(1, 1, 3)};
+  return {sum_of_two(9),
+          transposed(5, 5),
+          padded(9, 2),
+          reshaped(),
+          gathered(9, 4),
+          gathered(9, 4, false),
+          folded("add", 5, 5),
+          normalized(5, 5),
+          scanned(5, 5),
+          scanned(5, 6, true),
+          product(5, 5, 5),
+          product(1, 1, 3),
+          tensor_product(DType::bfloat16, 3, 20, 3),
+          attention(Tier::exact, DType::float32, 16, 140, 2, true)};
 }
 
 TEST(CheckFusion, EveryMutantThatItAcceptsIsRight) {

@@ -5,40 +5,16 @@
 #include "check/check.h"
 #include "check/edits.h"
 #include "check/samples.h"
+#include "check/trials.h"
 #include "tile/text.h"
 
 namespace samebits::samples {
 namespace {
 
 using edits::find;
+using edits::id_of;
 using edits::remove;
 using enum Opcode;
-using Edit = void (*)(Kernel&);
-
-std::string verdict(const Kernel& kernel, const Profile& profile) {
-  return rejection([&] { check(kernel, profile); });
-}
-
-/// Whether the sample passes, and fails with that obligation and those words after the edit.
-testing::AssertionResult fails(const Sample& sample, const std::string& obligation,
-                               const std::string& words, Edit edit) {
-  const std::string before = verdict(sample.kernel, sample.profile);
-  if (!before.empty()) return testing::AssertionFailure() << "before the edit: " << before;
-  Kernel kernel = sample.kernel;
-  edit(kernel);
-  const std::string after = verdict(kernel, sample.profile);
-  if (after.starts_with("check: obligation '" + obligation + "'") &&
-      after.find(words) != std::string::npos) {
-    return testing::AssertionSuccess();
-  }
-  return testing::AssertionFailure() << (after.empty() ? "accepted" : after);
-}
-
-/// What the checker or else the interpreter has against the sample.
-std::string objection(const Sample& sample) {
-  const std::string message = verdict(sample.kernel, sample.profile);
-  return message.empty() ? Judge(sample).complaint(sample.kernel) : message;
-}
 
 Sample vectors() { return make(sum_of_two(1000), gpu()); }
 Sample looped_map() { return make(sum_of_two(1000), cpu()); }
@@ -54,8 +30,12 @@ Variable& counter(Kernel& kernel, Opcode opcode, int occurrence = 0) {
   return kernel.stages[0].variables[find(kernel, opcode, occurrence).variable];
 }
 
-ValueId id_of(Kernel& kernel, Opcode opcode, int occurrence = 0) {
-  return &find(kernel, opcode, occurrence) - kernel.stages[0].instructions.data();
+/// The end of the innermost loop around the instruction.
+ValueId end_around(const Stage& stage, ValueId id) {
+  for (int depth = 0;; ++id) {
+    if (stage.instructions.at(id).opcode == loop) ++depth;
+    if (stage.instructions.at(id).opcode == end && depth-- == 0) return id;
+  }
 }
 
 void swap_first_two(Affine& affine) {
@@ -316,7 +296,8 @@ TEST(Rejects, Progress) {
 TEST(Check, FollowsRingsOfOtherShapes) {
   Sample late = staged();  // Fills after it reads.
   for (int step = 0; step < 3; ++step) {
-    edits::move(late.kernel.stages[0], id_of(late.kernel, barrier) + 1, id_of(late.kernel, end, 1));
+    edits::move(late.kernel.stages[0], id_of(late.kernel, barrier) + 1,
+                end_around(late.kernel.stages[0], id_of(late.kernel, barrier)) - 1);
   }
   EXPECT_EQ(objection(late), "");
 
@@ -383,40 +364,13 @@ stage
 }
 
 TEST(Check, EveryMutantThatItAcceptsIsRight) {
-  std::mt19937 random(2);
-  int accepted = 0;
-  int rejected = 0;
-  for (const Sample& sample : corpus()) {
-    const Judge judge(sample);
-    for (int trial = 0; trial < 150; ++trial) {
-      Kernel mutant = sample.kernel;
-      edits::mutate(mutant, random);
-      if (trial % 3 == 0) edits::mutate(mutant, random);
-      if (mutant == sample.kernel) continue;
-      if (!verdict(mutant, sample.profile).empty()) {
-        ++rejected;
-        continue;
-      }
-      ++accepted;
-      ASSERT_EQ(judge.complaint(mutant), "") << to_text(mutant) << "from\n"
-                                             << to_text(sample.kernel);
-    }
-  }
-  EXPECT_GT(accepted, 500);
-  EXPECT_GT(rejected, 5000);
+  const Tally tally = try_mutants(corpus(), 150);
+  EXPECT_GT(tally.accepted, 500);
+  EXPECT_GT(tally.rejected, 5000);
 }
 
 TEST(Check, SurvivesDamagedKernels) {
-  std::mt19937 random(3);
-  int rejected = 0;
-  for (const Sample& sample : corpus()) {
-    for (int trial = 0; trial < 500; ++trial) {
-      Kernel damaged = sample.kernel;
-      edits::damage(damaged, random);
-      rejected += verdict(damaged, sample.profile).empty() ? 0 : 1;
-    }
-  }
-  EXPECT_GT(rejected, 15000);
+  EXPECT_GT(try_damage(corpus(), 500).rejected, 15000);
   EXPECT_NE(verdict({}, gpu()), "");
 }
 

@@ -1,6 +1,7 @@
 #include "check/samples.h"
 
 #include <fmt/core.h>
+#include <samebits/samebits.h>
 
 #include <cstring>
 #include <random>
@@ -8,6 +9,7 @@
 #include "base/error.h"
 #include "fuse/fuse.h"
 #include "graph/text.h"
+#include "graph/walk.h"
 #include "interp/graph_interpreter.h"
 #include "interp/tile_interpreter.h"
 
@@ -24,14 +26,38 @@ std::string matrix(int64_t rows, int64_t length, bool columns) {
 }
 
 /// Floats of both signs and many sizes, so that another order gives other bits, or valid indices.
+Bits seeded_element(DType dtype, std::mt19937& random) {
+  if (dtype == DType::float32) return (random() & 0x81FFFFFF) + 0x3E000000;
+  if (dtype == DType::bfloat16) return (random() & 0x81FF) + 0x3E00;
+  if (dtype == DType::float16) return (random() & 0x8FFF) + 0x3000;
+  return random() % kTableRows;
+}
+
 std::vector<std::byte> seeded(DType dtype, int64_t count, std::mt19937& random) {
   std::vector<std::byte> bytes(count * size_of(dtype));
   for (int64_t index = 0; index < count; ++index) {
-    const Bits bits =
-        dtype == DType::float32 ? (random() & 0x81FFFFFF) + 0x3E000000 : random() % kTableRows;
+    const Bits bits = seeded_element(dtype, random);
     std::memcpy(&bytes[index * size_of(dtype)], &bits, size_of(dtype));
   }
   return bytes;
+}
+
+Array input(DType dtype, const Shape& shape) {
+  const std::vector<std::byte> bytes(element_count(shape) * size_of(dtype));
+  return from_bytes(bytes, dtype, shape, Device("reference"));
+}
+
+/// The pending work behind an array, with its scalar arguments as constants.
+std::string graph_of(const Array& result) {
+  const lazy::Snapshot snapshot =
+      lazy::snapshot_for_evaluation({&result, 1}, lazy::Repeats::recompute);
+  Graph graph = to_graph(snapshot.structure).graph;
+  for (Node& node : graph.nodes) {
+    if (node.kind != NodeKind::scalar) continue;
+    node.kind = NodeKind::constant;
+    node.payload = snapshot.scalars[node.payload];
+  }
+  return to_text(graph);
 }
 
 }  // namespace
@@ -106,17 +132,42 @@ std::string product(int64_t rows, int64_t depth, int64_t columns, bool computed)
                : fmt::format("view float32 ({}, {}) %0 at [a0, a1]", rows, depth));
 }
 
+std::string tensor_product(DType dtype, int64_t rows, int64_t depth, int64_t columns,
+                           std::string_view stored) {
+  const Math math(Tier::tensor);
+  const auto factor = [&](char letter, int64_t height, int64_t width) {
+    if (letter == 'c') return astype(input(DType::float32, {height, width}), dtype);
+    return letter == 't' ? matrix_transpose(input(dtype, {width, height}))
+                         : input(dtype, {height, width});
+  };
+  return graph_of(matmul(factor(stored[0], rows, depth), factor(stored[1], depth, columns)));
+}
+
+std::string attention(Tier tier, DType dtype, int64_t rows, int64_t keys, int64_t features,
+                      bool causal) {
+  const Math math(tier);
+  return graph_of(nn::attention(input(dtype, {rows, features}), input(dtype, {keys, features}),
+                                input(dtype, {keys, features}), {}, causal));
+}
+
 Profile gpu(int units) { return cuda_profile(90, units, 96 << 10); }
 Profile cpu(int units) { return cpu_profile(256, units); }
+
+Profile hopper(int units) {
+  Profile profile = cuda_profile(90, units, 226 << 10);
+  profile.tensor_model = true;
+  return profile;
+}
 
 Sample make(const std::string& graph, const Profile& profile, Options options) {
   Sample sample{.graph = parse_graph(graph), .profile = profile};
   sample.fusion = fuse(sample.graph).back();
   Nest nest = sample.fusion.nest;
   for (Axis& axis : nest.axes) {
-    if (!options.general || axis.role == AxisRole::inner) continue;
+    const bool is_long = options.longest_row > 0 && axis.role == AxisRole::row;
+    if (!is_long && (!options.general || axis.role == AxisRole::inner)) continue;
     sample.arguments.push_back(axis.extent.value);
-    nest.parameters.push_back({1, 2 * axis.extent.value, 1});
+    nest.parameters.push_back({1, is_long ? options.longest_row : 2 * axis.extent.value, 1});
     axis.extent = {.parameter = static_cast<uint32_t>(nest.parameters.size() - 1)};
   }
   sample.kernel = schedule(nest, profile, options.schedule);

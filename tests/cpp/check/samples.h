@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/graph.h"
@@ -27,9 +28,20 @@ std::string scanned(int64_t rows, int64_t length, bool columns = false);
 /// With `computed`, the left factor is an absolute value, and so cannot be copied.
 std::string product(int64_t rows, int64_t depth, int64_t columns, bool computed = false);
 
+// These come from the operations, and their last fusion is the one of interest.
+
+/// In the `tensor` tier. `stored` has a letter for each factor: 'n' if it is plain, 't' if it is
+/// transposed, 'c' if it is cast from float32.
+std::string tensor_product(DType dtype, int64_t rows, int64_t depth, int64_t columns,
+                           std::string_view stored = "nn");
+std::string attention(Tier tier, DType dtype, int64_t rows, int64_t keys, int64_t features,
+                      bool causal);
+
 /// Devices with few units, so that small arrays get the schedules of large ones.
 Profile gpu(int units = 1);
 Profile cpu(int units = 1);
+/// A GPU whose tensor cores have passed the probe.
+Profile hopper(int units = 1);
 
 struct Sample {
   Graph graph;
@@ -41,7 +53,8 @@ struct Sample {
 
 struct Options {
   ScheduleOptions schedule;
-  bool general = false;  ///< Makes each extent a parameter, from 1 to twice its value.
+  bool general = false;     ///< Makes each extent a parameter, from 1 to twice its value.
+  int64_t longest_row = 0;  ///< If positive, makes the row's extent a parameter from 1 to that.
 };
 
 Sample make(const std::string& graph, const Profile& profile, Options options = {});

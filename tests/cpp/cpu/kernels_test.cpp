@@ -263,9 +263,10 @@ TEST_P(EveryInstructionSet, FoldsFollowTheReferenceOrder) {
           const std::string name =
               (fold == lazy::scan ? "scan " : "reduce ") + std::string(name_of(operation));
           expect_reference_bits(name, input,
-                                [&](const Arrays& x) { return fold(operation, x[0]); });
-          expect_reference_bits(name + " of columns", input,
-                                [&](const Arrays& x) { return fold(operation, transposed(x[0])); });
+                                [&](const Arrays& x) { return fold(operation, x[0], 0); });
+          expect_reference_bits(name + " of columns", input, [&](const Arrays& x) {
+            return fold(operation, transposed(x[0]), 0);
+          });
         }
       }
     }
@@ -280,7 +281,7 @@ TEST_P(EveryInstructionSet, FoldsTreatZerosAndNaNsAsTheReferenceDoes) {
   for (const Operation operation : {add, multiply, minimum, maximum}) {
     for (const auto fold : {lazy::reduce, lazy::scan}) {
       expect_reference_bits(std::string(name_of(operation)), {input},
-                            [&](const Arrays& x) { return fold(operation, x[0]); });
+                            [&](const Arrays& x) { return fold(operation, x[0], 0); });
     }
   }
 }

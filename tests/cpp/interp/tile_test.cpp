@@ -240,6 +240,8 @@ TEST(Text, EveryFieldOfAKernelSurvivesARoundTrip) {
                        {{ExpressionKind::dot,
                          DType::bfloat16,
                          Operation::clz,
+                         Tier::fast,
+                         true,
                          {kNone, 4, kNone},
                          2,
                          3,
@@ -250,7 +252,7 @@ TEST(Text, EveryFieldOfAKernelSurvivesARoundTrip) {
                        2,
                        3,
                        true},
-                      {{Space::scratch, DType::bool_, {{-1, -2}}, true}, {}},
+                      {{Space::scratch, DType::bool_, {{-1, -2}}, true, -3, 64}, {}},
                       {{{{VariableKind::loop, 0, -1}, {VariableKind::cluster, 2, 0}},
                         {{Opcode::end,
                           DType::uint8,
@@ -265,10 +267,13 @@ TEST(Text, EveryFieldOfAKernelSurvivesARoundTrip) {
                           5,
                           {{-4, {{1, -1}, {0, 0}}}, {}},
                           {{2, {}}},
-                          {kNone, 0}},
+                          {kNone, 0},
+                          {{{1, kNone}, {}}, {}, {{}, {0}}},
+                          -128},
                          {}},
                         true,
-                        -2},
+                        -2,
+                        true},
                        {}}};
   EXPECT_TRUE(parse_kernel(to_text(kernel)) == kernel) << to_text(kernel);
 }
@@ -342,6 +347,7 @@ TEST(Observed, OnlyArithmeticWhoseBitsAreSeenNeedsACanonicalNan) {
       %14: write float32 %13 slot 1
       %15 = map round float32 %0
       %16: write float32 %15 slot 2
+      %17: store int32 %8
     stage
       variables
       %0 = read float32 slot 1
@@ -353,6 +359,24 @@ TEST(Observed, OnlyArithmeticWhoseBitsAreSeenNeedsACanonicalNan) {
               ElementsAre(2, 7, 11, 15));
   EXPECT_THAT(positions_of(needs_canonical_nan(kernel, kernel.stages[1])), ElementsAre(1));
   EXPECT_THAT(positions_of(needs_canonical_nan(kernel.stages[0])), ElementsAre(2, 7, 11, 13, 15));
+}
+
+TEST(Observed, BitsThatEndInArithmeticOnTheSameNanAreNotSeen) {
+  const auto scaling = [](const std::string& factor) {
+    const Kernel kernel = parse_kernel(R"(kernel "scaled"
+      stage
+        variables
+        %0 = load float32
+        %1 = map add float32 %0 %0
+        %2 = map bitcast int32 %1
+        %3 = map shift_left int32 %2 %2
+        %4 = map bitcast float32 %3
+        %5 = map multiply float32 %4 )" +
+                                       factor + "\n%6: store float32 %5");
+    return positions_of(needs_canonical_nan(kernel, kernel.stages[0]));
+  };
+  EXPECT_THAT(scaling("%1"), ElementsAre(5));
+  EXPECT_THAT(scaling("%0"), ElementsAre(1, 5));
 }
 
 }  // namespace

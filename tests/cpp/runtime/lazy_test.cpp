@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <random>
 #include <thread>
 
@@ -165,7 +166,8 @@ TEST_F(Lazy, BadInputIsRefusedAtTheCall) {
   error_of(ErrorKind::value, [&] { (void)x.item<float>(); });
   EXPECT_THAT(error_of(ErrorKind::value, [&] { x + x.to_device(Device("reference")); }),
               HasSubstr("different devices"));
-  EXPECT_THAT(error_of(ErrorKind::value, [] { const Math tier(Tier::fast); }), HasSubstr("fast"));
+  EXPECT_THAT(error_of(ErrorKind::value, [] { const Math tier(std::bit_cast<Tier>(uint8_t{3})); }),
+              HasSubstr("no such tier"));
   for (const char* name : {"", "gpu", "cuda:-1", "cuda:1x", "cuda:999", "_cpu:avx2:0"}) {
     error_of(ErrorKind::device, [&] { (void)Device(name); });
   }
