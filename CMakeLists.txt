@@ -26,6 +26,10 @@ add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--exclude-libs,A
 include(cmake/Dependencies.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+include(cmake/Embed.cmake)
+foreach(prelude integers floats replay)
+  embed(src/emit/wgsl/${prelude}.wgsl)
+endforeach()
 add_library(samebits STATIC ${sources} ${bundled_objects})
 add_library(samebits::samebits ALIAS samebits)
 # The interpreters' inner loops vectorise in every build. None of these options changes a result.
@@ -34,7 +38,7 @@ set_source_files_properties(src/interp/primitives.cpp PROPERTIES
 target_compile_features(samebits PUBLIC cxx_std_20)
 target_include_directories(samebits
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
-  PRIVATE src)
+  PRIVATE src ${PROJECT_BINARY_DIR})
 target_link_libraries(samebits PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(cli)

@@ -12,7 +12,8 @@ class Device {
  public:
   /// This thread's default device: the innermost DefaultDevice, else SAMEBITS_DEVICE, else "cpu".
   Device();
-  /// "cpu", "cuda", "cuda:1" or "reference". Throws if there is no such device on this machine.
+  /// "cpu", "cuda[:n]", "webgpu[:n]" or "reference". Throws if there is no such device on this
+  /// machine.
   explicit Device(std::string_view name);
 
   [[nodiscard]] std::string name() const;

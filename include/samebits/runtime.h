@@ -54,4 +54,9 @@ struct Explanation {
 /// The kernels that `function` launches for such arguments. Launches none of them.
 Explanation explain(const Function& function, const std::vector<Array>& arguments);
 
+namespace detail {
+/// Where the Python package has found wgpu-native.
+void suggest_wgpu_library(std::string path);
+}  // namespace detail
+
 }  // namespace samebits

@@ -87,6 +87,8 @@ Tier current_tier() { return scopes().tiers.empty() ? Tier::exact : scopes().tie
 
 void define_runtime(nb::module_& module) {
   define_device(module);
+  module.def("suggest_wgpu_library",
+             [](const nb::bytes& path) { detail::suggest_wgpu_library(path.c_str()); });
   define(module, "devices", devices);
   define(module, "default_device", enter_device);
   define(module, "leave_device", leave_device);

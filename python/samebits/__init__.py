@@ -6,7 +6,7 @@ default dtypes are float32 and int64. Work starts when a result is read, or at `
 
 from math import e, inf, nan, pi
 
-from . import _core, _dtypes, _errors, _host, _methods, bits, nn, random
+from . import _core, _dtypes, _errors, _host, _methods, _wgpu, bits, nn, random
 from ._core import Array, Device
 from ._creation import (
     arange,
@@ -181,6 +181,7 @@ right_shift = bitwise_right_shift
 true_divide = divide
 
 _core.connect(_dtypes.ALL, _dtypes.to_dtype, _host.operand_to_array, _errors.BY_KIND)
+_wgpu.suggest_library()
 _methods.install()
 for _type in (Array, Device, DType, Error, Explanation, KernelReport):
     _type.__module__ = __name__

@@ -63,6 +63,12 @@ inline constexpr Operation kLastOperation = Operation::rough_tanh;
 
 constexpr bool is_rough(Operation operation) { return operation >= Operation::rough_exp2; }
 
+/// Whether it is add, subtract, multiply, divide, fma or sqrt, on floats.
+constexpr bool rounds(Operation operation, DType dtype) {
+  return is_float(dtype) && operation <= Operation::sqrt && operation != Operation::minimum &&
+         operation != Operation::maximum;
+}
+
 /// How many products a tensor core adds in one step. Float32 operands count as tf32.
 constexpr int tensor_step(DType operand) { return operand == DType::float32 ? 8 : 16; }
 

@@ -172,12 +172,19 @@ class StageForm {
             "a launch may have too many blocks");
     require(!stage_.ticketed || (profile_.blocks_progress && cluster == 1), progress,
             "tickets need single blocks that make progress");
+    if (profile_.target == Target::webgpu) {
+      require(iteration_count(nest_, stage_) <= static_cast<double>(profile_.max_iterations),
+              resources, "a thread's loops may run for longer than the device allows");
+      require(std::ranges::count(nest_.expressions, DType::float64, &Expression::dtype) == 0,
+              resources, "the device has no float64");
+    }
     require(stage_.resident_blocks >= 0, form, "the number of resident blocks is negative");
     int64_t bytes = 0;
     for (size_t slot = 0; slot < kernel_.regions.size(); ++slot) {
       const Region& region = kernel_.regions[slot];
       if (regions_[slot] && region.space != Space::scratch) {
-        bytes = plus(bytes, region_bytes(region));
+        bytes = plus(bytes,
+                     profile_.target == Target::webgpu ? word_bytes(region) : region_bytes(region));
       }
     }
     if (bytes > profile_.shared_bytes) {
@@ -298,7 +305,8 @@ class StageForm {
       require(region.dtype == instruction.dtype, form, "its dtype is not the region's");
       require(region.space != Space::cluster || profile_.max_cluster > 1, resources,
               "the device has no clusters");
-      require(!region.ring || profile_.target != Target::cpu, resources, "a CPU has no rings");
+      require(!region.ring || profile_.target == Target::cuda, resources,
+              "the device has no rings");
       regions_.set(instruction.slot);
       count = region.dimensions.size();
     }
@@ -326,7 +334,7 @@ class StageForm {
                 "it does not directly follow a loop with a limit");
         break;
       case Opcode::map:
-        require(!is_rough(instruction.operation) || profile_.target == Target::cuda, resources,
+        require(!is_rough(instruction.operation) || profile_.target != Target::cpu, resources,
                 "the device has no such approximation");
         break;
       case Opcode::multiply:

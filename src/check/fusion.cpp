@@ -156,7 +156,8 @@ class FusionChecker {
         break;
       case NodeKind::view: show_view(expression, node); break;
       case NodeKind::map:
-        require(expression.kind == ExpressionKind::map && expression.operation == node.operation,
+        require(expression.kind == ExpressionKind::map && expression.operation == node.operation &&
+                    (!expression.native || node.tier == Tier::fast),
                 value, "it is not that operation");
         for (int position = 0; position < operand_count(node); ++position) {
           want(expression.operands.at(position), node.operands.at(position), goal_.place);
@@ -231,7 +232,8 @@ class FusionChecker {
   void show_fold(const Expression& fold, const Node& node, ExpressionKind kind) {
     require(fold.kind == kind &&
                 (kind >= ExpressionKind::dot || fold.operation == node.operation) &&
-                fold.tier == arithmetic_of(node) && fold.exclusive == has_mark(node, kExclusive),
+                (!fold.native || node.tier == Tier::fast) && fold.tier == arithmetic_of(node) &&
+                fold.exclusive == has_mark(node, kExclusive),
             value, "it is not that fold");
     require(nest_.axes[fold.axis].extent.value == graph_.shape_of(node.operands[0]).back(),
             coverage, "its axis has not the extent that the node folds");

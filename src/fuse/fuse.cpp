@@ -4,9 +4,9 @@
 
 namespace samebits {
 
-std::vector<Fusion> fuse(const Graph& graph) {
+std::vector<Fusion> fuse(const Graph& graph, const Profile& profile) {
   std::vector<Fusion> fusions;
-  for (fusion::Group& group : fusion::partition(graph)) {
+  for (fusion::Group& group : fusion::partition(graph, profile)) {
     fusion::Lowered lowered = fusion::lower(graph, group);
     if (fusion::reshape_axes(group, std::move(lowered.indices), std::move(lowered.extents))) {
       lowered = fusion::lower(graph, group);

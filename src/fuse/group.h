@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "fuse/places.h"
+#include "tile/profile.h"
 
 namespace samebits::fusion {
 
@@ -28,7 +29,7 @@ struct Group {
 };
 
 /// Decides which nodes are stored and which kernel computes each. Producers come first.
-std::vector<Group> partition(const Graph& graph);
+std::vector<Group> partition(const Graph& graph, const Profile& profile);
 
 struct Lowered {
   Fusion fusion;

@@ -171,6 +171,7 @@ class Lowering {
     }
     expression.tier = arithmetic_of(node);
     expression.exclusive = has_mark(node, kExclusive);
+    expression.native = node.tier == Tier::fast && is_float(node.dtype);
     expression.operation = node.operation;
     expression.axis = axis;
     for (int i = 0; i < operand_count(node); ++i) {

@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <optional>
 #include <ranges>
+#include <utility>
 
 #include "fuse/group.h"
 
@@ -108,27 +110,49 @@ bool is_mixed_radix(const Index& offset, algebra::Extents extents, int64_t count
   return stride == count;
 }
 
+/// What earlier attempts at a kernel have found.
+struct Attempt {
+  AxisSet joined = 0;  ///< Axes that a fold needs as one, as the attempt before numbered them.
+  NodeId cut = 0;      ///< Nodes before this one are read from memory, but for views and leaves.
+};
+
 /// One attempt at the kernel that writes `root`.
 class Grower {
  public:
-  /// The axes in `joined`, as an earlier attempt numbered them, become one.
-  Grower(const Graph& graph, std::vector<NodeState>& states, NodeId root, AxisSet joined)
-      : graph_(graph), states_(states), root_(root), may_join_(joined == 0) {
-    const PlaceId place = places_.intern({.coordinates = root_frame(joined)});
+  Grower(const Graph& graph, const Profile& profile, std::vector<NodeState>& states, NodeId root,
+         Attempt attempt)
+      : graph_(graph),
+        profile_(profile),
+        states_(states),
+        root_(root),
+        attempt_(attempt),
+        may_join_(attempt.joined == 0) {
+    const PlaceId place = places_.intern({.coordinates = root_frame(attempt.joined)});
     demand(root, place, {.axes = root_axes_});
     root_offset_ = algebra::flatten(places_[place].coordinates, graph.shape_of(root));
   }
 
-  /// Returns 0, or else undoes its work and returns axes that a fold needs as a single one.
-  AxisSet grow() {
+  /// Returns nothing, or else undoes its work and returns what to try next.
+  std::optional<Attempt> grow() {
+    // Scratch and the fault words take a binding each.
+    const int64_t room = profile_.max_bindings - 2;
+    const bool is_tight = std::cmp_less(room, 4 * kMaxVisits) && attempt_.cut == 0;
+    NodeId last_fit = root_;
     while (!frontier_.empty() && wanted_as_one_ == 0) {
       const auto next = frontier_.extract(frontier_.begin());
       visit(next.key(), next.mapped());
+      if (is_tight && bindings() <= room) last_fit = next.key();
     }
+    Attempt next = attempt_;
     if (wanted_as_one_ != 0) {
-      for (const auto& [id, state] : std::views::reverse(undo_)) states_[id] = state;
+      next.joined = wanted_as_one_;
+    } else if (is_tight && bindings() > room) {
+      next.cut = std::max<NodeId>(last_fit, 1);
+    } else {
+      return std::nullopt;
     }
-    return wanted_as_one_;
+    for (const auto& [id, state] : std::views::reverse(undo_)) states_[id] = state;
+    return next;
   }
 
   Group finish() && {
@@ -164,6 +188,26 @@ class Grower {
     return frame;
   }
 
+  /// How many the kernel would take if it grew no further.
+  [[nodiscard]] int64_t bindings() const {
+    std::vector<NodeId> buffers = loaded_;
+    for (const GroupOutput& output : group_.outputs) buffers.push_back(output.node);
+    for (NodeId id : frontier_ | std::views::keys) {
+      while (graph_.nodes[id].kind == NodeKind::view && !states_[id].stored)
+        id = graph_.nodes[id].operands[0];
+      if (graph_.nodes[id].kind == NodeKind::input || operand_count(graph_.nodes[id]) > 0)
+        buffers.push_back(id);
+    }
+    std::ranges::sort(buffers);
+    int64_t count = 0;
+    for (const NodeId id :
+         std::ranges::subrange(buffers.begin(), std::ranges::unique(buffers).begin())) {
+      const auto size = static_cast<int64_t>(size_of(graph_.nodes[id].dtype));
+      count += ((element_count(graph_.shape_of(id)) - 1) / (profile_.window_bytes / size)) + 1;
+    }
+    return count;
+  }
+
   AxisId add_axis(int64_t extent, AxisRole role) {
     group_.axes.push_back({extent, role});
     return places_.add_axis(extent);
@@ -193,6 +237,7 @@ class Grower {
                        (is_leaf || take(id, demand));
     if (!joins) {
       loads_ += demand.places.size();
+      loaded_.push_back(id);
       if (node.kind != NodeKind::input) change(id).stored = true;
       return;
     }
@@ -209,7 +254,7 @@ class Grower {
 
   /// Whether this kernel can be the one that stores a node which later ones read.
   [[nodiscard]] bool can_write(NodeId id, const Demand& demand) const {
-    if (states_[id].open_uses != 0 || demand.places.size() != 1) return false;
+    if (id < attempt_.cut || states_[id].open_uses != 0 || demand.places.size() != 1) return false;
     if (demand.context.under_dot || demand.context.under_gather) return false;
     const Place& place = places_[demand.places[0]];
     if (!place.guard.empty() || group_.outputs.size() >= kMaxOutputs) return false;
@@ -229,7 +274,8 @@ class Grower {
   bool take(NodeId id, const Demand& demand) {
     const Node& node = graph_.nodes[id];
     if (node.kind == NodeKind::view) return take_view(id, demand);
-    if (visits_ + demand.places.size() > kMaxVisits || loads_ >= kMaxLoads) return false;
+    if (visits_ + demand.places.size() > kMaxVisits || loads_ >= kMaxLoads || id < attempt_.cut)
+      return false;
     if (is_fold(node)) return take_fold(id, demand);
     if (id != root_ && !pays_to_compute(id, demand)) return false;
     if (node.kind == NodeKind::gather && demand.context.under_gather) return false;
@@ -412,8 +458,10 @@ class Grower {
   }
 
   const Graph& graph_;
+  const Profile& profile_;
   std::vector<NodeState>& states_;
   NodeId root_;
+  Attempt attempt_;
   bool may_join_;
 
   Group group_;
@@ -427,28 +475,30 @@ class Grower {
   int inner_axes_ = 0;
   size_t visits_ = 0;
   size_t loads_ = 0;
+  std::vector<NodeId> loaded_;
   AxisSet wanted_as_one_ = 0;
   std::map<NodeId, Demand, std::greater<>> frontier_;
   std::vector<std::pair<NodeId, NodeState>> undo_;
 };
 
-Group grow_group(const Graph& graph, std::vector<NodeState>& states, NodeId root) {
-  Grower first(graph, states, root, 0);
-  const AxisSet joined = first.grow();
-  if (joined == 0) return std::move(first).finish();
-  Grower second(graph, states, root, joined);
-  second.grow();
-  return std::move(second).finish();
+Group grow_group(const Graph& graph, const Profile& profile, std::vector<NodeState>& states,
+                 NodeId root) {
+  for (Attempt attempt;;) {
+    Grower grower(graph, profile, states, root, attempt);
+    const std::optional<Attempt> next = grower.grow();
+    if (!next) return std::move(grower).finish();
+    attempt = *next;
+  }
 }
 
 }  // namespace
 
-std::vector<Group> partition(const Graph& graph) {
+std::vector<Group> partition(const Graph& graph, const Profile& profile) {
   std::vector<NodeState> states = analyse(graph);
   std::vector<Group> groups;
   for (NodeId id = states.size(); id-- > 0;) {
     if (!states[id].stored || states[id].written) continue;
-    Group group = grow_group(graph, states, id);
+    Group group = grow_group(graph, profile, states, id);
     if (std::ranges::count(group.axes, AxisRole::parallel, &GroupAxis::role) == 0) {
       group.axes.push_back({});
     }

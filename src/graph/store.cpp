@@ -37,6 +37,7 @@ constinit uint32_t next_id = 1;  // 0 is the Array without a value.
 constinit uint32_t first_free = 0;
 constinit int64_t live_nodes = 0;
 constinit std::atomic<void (*)(const Array&)> evaluator = nullptr;
+constinit std::array<std::atomic<bool>, UINT8_MAX + 1> lacks_float64{};
 constinit thread_local Tier thread_tier = Tier::exact;
 constinit thread_local int open_traces = 0;
 constinit thread_local int uncut_scopes = 0;
@@ -158,7 +159,14 @@ Array handle_to(uint32_t id) {
   return ArrayAccess::adopt(id);
 }
 
+void refuse_float64(Device device) { lacks_float64.at(DeviceAccess::id(device)) = true; }
+
 Array add_node(const NodeRequest& request, Buffer buffer) {
+  if (request.dtype == DType::float64 && lacks_float64.at(DeviceAccess::id(request.device))) {
+    throw Error(
+        ErrorKind::type, "WebGPU has no float64.",
+        "convert the data to float32 before it goes to this device, or use \"cpu\" or \"cuda\".");
+  }
   auto lock = lock_table(Table::nodes);
   reserve_node();
   const uint32_t id = first_free;

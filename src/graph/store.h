@@ -56,6 +56,9 @@ Buffer buffer_of(const Array& array);
 /// Names the function that cuts long chains by evaluating their last node.
 void set_evaluator(void (*evaluate)(const Array&));
 
+/// Makes any float64 node on the device an error.
+void refuse_float64(Device device);
+
 /// While one lives, this thread's nodes belong to a trace, and chains are not cut.
 class TraceScope {
  public:

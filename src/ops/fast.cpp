@@ -24,13 +24,15 @@ std::optional<Word> find_scores(const Array& x) {
 
 }  // namespace
 
-bool is_gpu(Device device) {
+bool is_cuda(Device device) {
   const std::string name = device.name();
   return name.starts_with("cuda") || name.starts_with("_sim:sm_");
 }
 
 bool approximates(const Word& x) {
-  return is_fast() && x.dtype() == DType::float32 && is_gpu(x.array().device());
+  if (!is_fast() || x.dtype() != DType::float32) return false;
+  const Device device = x.array().device();
+  return is_cuda(device) || device.name().find("webgpu") != std::string::npos;
 }
 
 Word add_contracted(Operation operation, const Word& a, const Word& b) {

@@ -64,7 +64,7 @@ Marks ops::arithmetic_for(const Array& operand) {
   const Tier tier = lazy::current_tier();
   if (tier == Tier::exact || !is_tensor_operand(operand.dtype())) return 0;
   if (tier == Tier::tensor) return kTensorOrder;
-  return is_gpu(operand.device()) ? kAnyOrder : 0;
+  return is_cuda(operand.device()) ? kAnyOrder : 0;
 }
 
 Word ops::product(const Array& a, const Array& b) {
@@ -110,7 +110,7 @@ Array matmul(const Array& a, const Array& b) {
     return lazy::reshape(end_attention(result, dtype, kAttention), shape);
   }
   if (std::min({rows, columns, depth}) >= kLarge && arithmetic_for(left) != 0 &&
-      is_gpu(a.device())) {
+      is_cuda(a.device())) {
     left = realigned(left);
     right = realigned(right);
   }

@@ -34,7 +34,7 @@ class Backend {
   [[nodiscard]] virtual const Profile& profile() const = 0;
   [[nodiscard]] virtual std::string description() const = 0;
 
-  /// Aligned to 64 bytes at least. Null if there is no room.
+  /// A handle, or an address that is aligned to 64 bytes. Null if there is no room.
   virtual void* allocate(size_t bytes) = 0;
   /// Takes effect after the work under way.
   virtual void free(void* memory, size_t bytes) noexcept = 0;
@@ -48,6 +48,8 @@ class Backend {
   /// The text of what `compile` makes.
   [[nodiscard]] virtual std::string source(const Checked& checked) const = 0;
 
+  /// Starts the launches that a back end has gathered into a batch.
+  virtual void flush() {}
   virtual void synchronize() = 0;
   /// Whether a launch has ended by the time that it returns.
   [[nodiscard]] virtual bool is_synchronous() const = 0;
@@ -60,6 +62,11 @@ std::unique_ptr<Backend> make_cpu_backend(int vector_bits, int threads);
 /// Zero if there is no driver.
 int cuda_device_count();
 std::unique_ptr<Backend> make_cuda_backend(int ordinal);
+
+/// Zero without wgpu-native or a driver.
+int webgpu_device_count();
+/// `mode` is "soft-float", "portable", or empty for SAMEBITS_WEBGPU.
+std::unique_ptr<Backend> make_webgpu_backend(int ordinal, std::string_view mode = {});
 
 /// Runs the schedules of any profile on the host, in the race-detecting Tile interpreter.
 std::unique_ptr<Backend> make_simulator_backend(const Profile& profile);

@@ -59,6 +59,7 @@ class CompiledProgram final : public Program {
         if (keep.empty() || !keep[dead]) buffers[dead].reset();
       }
     }
+    context_.backend->flush();
   }
 
   [[nodiscard]] std::vector<KernelReport> reports() const override {
@@ -128,7 +129,7 @@ class CompiledProgram final : public Program {
 
 std::shared_ptr<const Program> compile_program(Context& context, const MergedGraph& merged) {
   const Graph& graph = merged.graph;
-  std::vector<Fusion> fusions = fuse(graph);
+  std::vector<Fusion> fusions = fuse(graph, context.backend->profile());
   for (Fusion& fusion : fusions) {
     complete_pins(fusion.nest);
     check_fusion(graph, fusion);

@@ -39,9 +39,11 @@ std::optional<int> number_after(std::string_view prefix, std::string_view name) 
 }
 
 std::string canonical_name(std::string_view name) {
-  const std::optional<int> ordinal = number_after("cuda:", name);
-  if (!ordinal) return std::string(name);
-  return *ordinal == 0 ? "cuda" : fmt::format("cuda:{}", *ordinal);
+  for (const std::string kind : {"cuda", "webgpu"}) {
+    const std::optional<int> ordinal = number_after(kind + ':', name);
+    if (ordinal) return *ordinal == 0 ? kind : fmt::format("{}:{}", kind, *ordinal);
+  }
+  return std::string(name);
 }
 
 std::unique_ptr<Backend> make_private_backend(std::string_view name) {
@@ -51,6 +53,12 @@ std::unique_ptr<Backend> make_private_backend(std::string_view name) {
   if (name == "_sim:sm_90") return make_simulator_backend(cuda_profile(90, 132, 227 * kKibibyte));
   // With one multiprocessor, small arrays get the schedules of large ones.
   if (name == "_sim:sm_90:1") return make_simulator_backend(cuda_profile(90, 1, 227 * kKibibyte));
+  if (name == "_sim:webgpu") return make_simulator_backend(webgpu_profile({}));
+  if (name == "_sim:webgpu:32") {
+    return make_simulator_backend(
+        webgpu_profile({.lanes = 32, .caps_loops = false, .invocations = 1024}));
+  }
+  if (name.starts_with("_webgpu:")) return make_webgpu_backend(0, name.substr(name.find(':') + 1));
   for (const auto& [vectors, bits] : {std::pair("avx2", 256), std::pair("avx512", 512)}) {
     if (name == fmt::format("_sim:{}", vectors)) {
       return make_simulator_backend(cpu_profile(bits, kSimulatedThreads));
@@ -69,9 +77,12 @@ std::unique_ptr<Backend> make_backend(std::string_view name) {
   if (const std::optional<int> ordinal = number_after("cuda:", name)) {
     return make_cuda_backend(*ordinal);
   }
+  if (name == "webgpu") return make_webgpu_backend(0);
+  if (const std::optional<int> ordinal = number_after("webgpu:", name))
+    return make_webgpu_backend(*ordinal);
   if (std::unique_ptr<Backend> backend = make_private_backend(name)) return backend;
   throw Error(ErrorKind::device, fmt::format("there is no device called \"{}\".", name),
-              R"(use "cpu", "cuda", "cuda:<number>" or "reference".)");
+              R"(use "cpu", "cuda", "cuda:<number>", "webgpu", "webgpu:<number>" or "reference".)");
 }
 
 std::optional<uint8_t> find_device(std::string_view name) {
@@ -89,6 +100,7 @@ uint8_t register_device(std::string name, std::unique_ptr<Backend> backend) {
                 "use one that is open already.");
   }
   lazy::set_evaluator([](const Array& array) { evaluate(std::span(&array, 1)); });
+  if (backend->profile().target == Target::webgpu) lazy::refuse_float64(DeviceAccess::from_id(id));
   contexts[id] = new Context(std::move(name), std::move(backend));
   device_count = id + 1;
   return static_cast<uint8_t>(id);
@@ -160,6 +172,9 @@ std::vector<Device> devices() {
   std::vector<std::string> names = {"cpu"};
   const int gpus = cuda_device_count();
   for (int ordinal = 0; ordinal < gpus; ++ordinal) names.push_back(fmt::format("cuda:{}", ordinal));
+  const int adapters = webgpu_device_count();
+  for (int ordinal = 0; ordinal < adapters; ++ordinal)
+    names.push_back(fmt::format("webgpu:{}", ordinal));
   names.emplace_back("reference");
   std::vector<Device> found;
   for (const std::string& name : names) {

@@ -16,7 +16,7 @@
 #include "base/error.h"
 #include "base/locks.h"
 #include "check/check.h"
-#include "runtime/tensor_probe.h"
+#include "runtime/probe.h"
 #include "tile/text.h"
 
 namespace samebits {

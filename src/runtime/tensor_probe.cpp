@@ -1,22 +1,14 @@
-#include "runtime/tensor_probe.h"
-
 #include <algorithm>
 #include <cstring>
 #include <random>
 #include <vector>
 
-#include "base/error.h"
-#include "check/check.h"
-#include "fuse/fuse.h"
-#include "interp/graph_interpreter.h"
-#include "schedule/schedule.h"
+#include "runtime/probe.h"
 
 namespace samebits {
 namespace {
 
 constexpr int64_t kSide = 64;
-
-using Bytes = std::vector<std::byte>;
 
 /// Each row has its own magnitude, spread and density, so that products of rows underflow,
 /// overflow, cancel and lose small addends. A few elements are infinite or NaN.
@@ -55,32 +47,6 @@ Graph product(DType dtype, Marks arithmetic) {
           .outputs = {3}};
 }
 
-Bytes run(Backend& backend, const Profile& profile, const Graph& graph,
-          const std::array<Bytes, 2>& inputs) {
-  const Fusion fusion = fuse(graph).at(0);
-  check_fusion(graph, fusion);
-  const std::unique_ptr<Executable> executable = backend.compile(
-      std::make_shared<const Checked>(check(schedule(fusion.nest, profile, {}), profile)));
-  // Both inputs and the result, in one allocation.
-  Bytes result(kSide * kSide * sizeof(float));
-  const size_t bytes = 3 * result.size();
-  const auto release = [&](std::byte* memory) { backend.free(memory, bytes); };
-  const std::unique_ptr<std::byte, decltype(release)> memory(
-      static_cast<std::byte*>(backend.allocate(bytes)), release);
-  if (!memory) {
-    throw Error(ErrorKind::memory, "there is no room to probe the tensor cores.",
-                "drop arrays that are no longer needed.");
-  }
-  std::array<void*, 3> buffers{};
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    buffers.at(i) = memory.get() + (i * result.size());
-    if (i < inputs.size()) backend.upload(buffers.at(i), inputs.at(fusion.inputs[i]));
-  }
-  executable->launch({.buffers = buffers});
-  backend.download(result, buffers[2]);
-  return result;
-}
-
 }  // namespace
 
 bool follows_tensor_model(Backend& backend) {
@@ -91,11 +57,10 @@ bool follows_tensor_model(Backend& backend) {
   small.warpgroups = false;
   for (const DType dtype : {DType::bfloat16, DType::float16, DType::float32}) {
     const std::array inputs{operand(dtype, 1), operand(dtype, 2)};
-    const std::array pointers{inputs[0].data(), inputs[1].data()};
-    const Bytes expected = interpret(product(dtype, kTensorOrder), pointers, {}).outputs[0];
+    const Bytes expected = run_reference(product(dtype, kTensorOrder), inputs);
     const Graph native = product(dtype, kAnyOrder);
-    if (run(backend, small, native, inputs) != expected) return false;
-    if (large.warpgroups && run(backend, large, native, inputs) != expected) return false;
+    if (run_alone(backend, small, native, inputs) != expected) return false;
+    if (large.warpgroups && run_alone(backend, large, native, inputs) != expected) return false;
   }
   return true;
 }

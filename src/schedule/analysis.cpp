@@ -221,15 +221,29 @@ std::vector<AxisId> Analysis::parallel_order(AxisId first) const {
   return order;
 }
 
+int Analysis::code_size(ExpressionId id) const {
+  constexpr int kSoftFloat = 24;
+  const Expression& expression = nest.expressions[id];
+  if (profile.target != Target::webgpu || expression.kind < ExpressionKind::map) return 1;
+  const bool multiplies = expression.kind >= ExpressionKind::dot;
+  const Operation operation = multiplies ? Operation::fma : expression.operation;
+  if (operation == Operation::divide && size_of(expression.dtype) == 8) return kSoftFloat;
+  if (!rounds(operation, expression.dtype)) return 1;
+  if (expression.native && (multiplies || operation != Operation::fma)) return 1;
+  const Native level = profile.floats.of(operation);
+  return level == Native::never ? kSoftFloat
+                                : (level == Native::normal && !expression.native ? 2 : 1);
+}
+
 int64_t Analysis::affordable_items(int64_t wanted) const {
   constexpr double kMaxUnrolledInner = 32;
-  const double budget = is_gpu() ? 2048 : 384;
+  const auto budget = static_cast<double>(profile.unrolling);
   const AxisSet outer = parallel | (row == kNone ? 0 : axis_bit(row));
   double size = 0;
   for (ExpressionId id = 0; id < nest.expressions.size(); ++id) {
     if (dependencies[id] == 0 || (row != kNone && !depends(id, row))) continue;
     // A load holds registers while it is in flight, and an inner axis multiplies them.
-    const double weight = nest.expressions[id].kind == ExpressionKind::load ? 8 : 1;
+    const double weight = nest.expressions[id].kind == ExpressionKind::load ? 8 : code_size(id);
     const double inner = std::min(volume(dependencies[id] & ~outer), kMaxUnrolledInner);
     size += weight * inner * (inner > 1 ? 2 : 1);
   }

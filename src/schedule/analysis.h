@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -7,6 +8,9 @@
 #include "tile/profile.h"
 
 namespace samebits::scheduling {
+
+/// The exponent of the least power of two that is at least `count`.
+int bits_for(int64_t count);
 
 /// A load or an output.
 struct Access {
@@ -66,6 +70,14 @@ class Analysis {
   /// 0.
   [[nodiscard]] std::vector<AxisId> parallel_order(AxisId first) const;
 
+  /// The code for one element of an expression, in native operations, discounted where it is long.
+  [[nodiscard]] int code_size(ExpressionId id) const;
+  /// The bits that one loop may count, so that several such loops keep within the device's cap.
+  [[nodiscard]] int loop_bits() const { return bits_for(profile.max_iterations) - 7; }
+  /// The warp bits that bring a block to 2^`thread_bits` threads, if the device allows.
+  [[nodiscard]] int warp_bits_for(int thread_bits) const {
+    return std::clamp(thread_bits - bits_for(profile.lanes), 0, bits_for(profile.max_warps));
+  }
   /// `wanted` elements for each lane, or fewer if the unrolled code would be too long.
   [[nodiscard]] int64_t affordable_items(int64_t wanted) const;
 
@@ -92,8 +104,5 @@ class Analysis {
   [[nodiscard]] bool is_main(const Access& access) const;
   [[nodiscard]] double cost_with_lanes_along(AxisId axis) const;
 };
-
-/// The exponent of the least power of two that is at least `count`.
-int bits_for(int64_t count);
 
 }  // namespace samebits::scheduling

@@ -75,7 +75,6 @@ void stash(StageBuilder& builder, ExpressionId expression, Point point, AxisId l
   };
 }
 
-constexpr std::array<Variable, 3> kWarps{{{warp, 2, 0}, {warp, 2, 1}, {warp, 2, 2}}};
 constexpr int kColumnBits = 7;
 
 class NestedLanes {
@@ -86,7 +85,11 @@ class NestedLanes {
         expressions_(analysis.nest.expressions),
         lead_(nesting.rows != kNone ? nesting.rows : analysis.lead_axis(analysis.parallel)),
         columns_(nesting.columns == lead_ ? kNone : nesting.columns),
-        replays_(expressions_[nesting.outer].tier != Tier::exact) {}
+        replays_(expressions_[nesting.outer].tier != Tier::exact) {
+    while (analysis.is_gpu() && std::ssize(warps_) < analysis.warp_bits_for(8)) {
+      warps_.push_back({warp, 2, static_cast<int>(warps_.size())});
+    }
+  }
 
   void generate(Kernel& kernel) const {
     StageBuilder builder(analysis_, kernel, lay_out(), lead_);
@@ -96,7 +99,11 @@ class NestedLanes {
         if (analysis_.depends(factor, nesting_.block) || analysis_.depends(factor, analysis_.row))
           continue;
         // A dot reads whole steps.
-        const int bits = std::max(bits_for(analysis_.most(inner.axis)), 5);
+        const int bits = std::max(
+            {bits_for(analysis_.most(inner.axis)), 5, 2 + static_cast<int>(warps_.size())});
+        // Half of the shared memory is for the weights.
+        if ((analysis_.profile.lanes * int64_t{8} << bits) > analysis_.profile.shared_bytes)
+          continue;
         stash(builder, factor, builder.point(), lead_, inner.axis, stash_digits(2, bits));
       }
     }
@@ -116,17 +123,18 @@ class NestedLanes {
         nesting_.inner != kNone && analysis_.most(expressions_[nesting_.inner].axis) > kLongInner;
     const bool is_light =
         !replays_ && !is_long && layout.parallel_tiles() >= 2.0 * analysis_.profile.units;
-    if (is_light || !analysis_.is_gpu()) layout.add_bits(lead_, unrolled, 1);
+    if ((is_light && analysis_.profile.target == Target::cuda) || !analysis_.is_gpu())
+      layout.add_bits(lead_, unrolled, 1);
     const int column_bits =
         columns_ == kNone ? 0 : std::min(layout.remaining_bits(columns_), kColumnBits);
-    const int warps = analysis_.is_gpu() ? std::min<int>(column_bits, kWarps.size()) : 0;
+    const int warps = std::min(column_bits, static_cast<int>(warps_.size()));
     if (columns_ != kNone) {
       layout.add_bits(columns_, unrolled, column_bits - warps);
-      layout.add_digits(columns_, std::span(kWarps).first(warps));
+      layout.add_digits(columns_, std::span(warps_).first(warps));
     }
     if (analysis_.is_gpu()) {
       // A sum takes its lowest bits last.
-      layout.add_digits(nesting_.block, kWarps);
+      layout.add_digits(nesting_.block, warps_);
       layout.add_bits(nesting_.block, unrolled, layout.remaining_bits(nesting_.block));
     }
     layout.add_grid();
@@ -136,7 +144,7 @@ class NestedLanes {
   /// Registers, then a GPU's warps, then a loop, for `bits` in all.
   [[nodiscard]] Digits stash_digits(int registers, int bits) const {
     std::vector<Variable> variables(std::min(registers, bits));
-    if (analysis_.is_gpu()) variables.insert(variables.end(), kWarps.begin(), kWarps.end());
+    variables.insert(variables.end(), warps_.begin(), warps_.end());
     Layout layout(analysis_);
     layout.add_digits(0, variables);
     layout.add(0, loop, (int64_t{1} << bits) / layout.span(0));
@@ -169,6 +177,7 @@ class NestedLanes {
   AxisId lead_;
   AxisId columns_;
   bool replays_;
+  std::vector<Variable> warps_;
 };
 
 /// Each lane computes all that its own element needs.

@@ -50,14 +50,22 @@ void lay_out_gpu(const Analysis& analysis, const Product& product, DirectPlan& p
   layout.spread_bits(order, lane, layout.free_lanes());
   const AxisId rows = product.rows().axis;
   const bool many_rows = rows != kNone && layout.remaining(rows) > 1;
-  if (many_rows) layout.add_bits(rows, unrolled, 2);
-  const double units = analysis.profile.units;
-  if (layout.parallel_tiles() >= 8 * units) layout.spread_bits(order, warp, 2);
   const bool replays = is_replayed(analysis, product);
-  lay_out_chain(layout, analysis.nest, product.dot,
-                {replays ? 1 : analysis.affordable_items(many_rows ? 8 : 32)});
-  if (!replays && layout.parallel_tiles() < 4 * units &&
-      analysis.range(analysis.row).least > 2 * kDotChain) {
+  const bool is_cuda = analysis.profile.target == Target::cuda;
+  const int items = bits_for(analysis.affordable_items(32));
+  const int row_bits = !many_rows || (replays && !is_cuda) ? 0 : (is_cuda ? 2 : std::min(items, 2));
+  layout.spread_bits(order, warp, analysis.warp_bits_for(5));
+  if (many_rows) layout.add_bits(rows, unrolled, row_bits);
+  const double units = analysis.profile.units;
+  if (layout.parallel_tiles() >= 8 * units)
+    layout.spread_bits(order, warp, analysis.warp_bits_for(7) - layout.used_bits(warp));
+  lay_out_chain(
+      layout, analysis.nest, product.dot,
+      {replays ? 1 : int64_t{1} << std::min(items - (is_cuda ? 0 : row_bits), many_rows ? 3 : 5)});
+  // Without asynchronous copies, only more threads keep more loads under way.
+  const bool starves = layout.parallel_tiles() < (is_cuda || many_rows ? 4 : 32) * units &&
+                       analysis.range(analysis.row).least > 2 * kDotChain;
+  if (!replays && (starves || layout.remaining_bits(analysis.row) > analysis.loop_bits() - 3)) {
     split_chains(analysis, plan);
   }
 }

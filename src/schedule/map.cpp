@@ -18,12 +18,16 @@ void lay_out_gpu_transpose(const Analysis& analysis, AxisId lead, AxisId cross, 
   const int cross_vector = std::min(bits_for(analysis.vector_length(cross)), side + 1);
   layout.add_bits(lead, unrolled, lead_vector);
   layout.add_bits(cross, unrolled, cross_vector);
-  layout.add_bits(lead, lane, 3);
+  const int lanes = std::min(layout.free_lanes(), 3);
+  layout.add_bits(lead, lane, lanes);
+  layout.add_bits(lead, warp, 3 - lanes);
   layout.add_bits(cross, lane, layout.free_lanes());
   layout.spread_bits(order, lane, layout.free_lanes());
   layout.add_bits(lead, unrolled, side - lead_vector);
   layout.add_bits(cross, unrolled, side - cross_vector);
-  layout.spread_bits(order, warp, 1 + layout.add_bits(cross, warp, 2));
+  const int warps = analysis.warp_bits_for(8) - layout.used_bits(warp);
+  layout.add_bits(cross, warp, warps - 1);
+  layout.spread_bits(order, warp, analysis.warp_bits_for(8) - layout.used_bits(warp));
 }
 
 void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {

@@ -84,6 +84,9 @@ class RowLayout {
     return bits >= 2 ? bits : 0;
   }
 
+  /// Whether it takes several warps to read whole lines of memory.
+  [[nodiscard]] bool has_narrow_warps() const { return analysis_.is_gpu() && profile_.lanes < 32; }
+
   void lay_out_cpu() {
     constexpr int kLeastTaskBits = 15;
     RowBits bits;
@@ -104,7 +107,8 @@ class RowLayout {
   }
 
   void lay_out_gpu_rows() {
-    constexpr int kBusyWarpBits = 4;  // A block of this many warps leaves room for another.
+    const int busy = analysis_.warp_bits_for(9);  // Such a block leaves room for another.
+    const int usual = analysis_.warp_bits_for(8);
     const double rows = analysis_.volume(analysis_.parallel);
     const bool is_small =
         rows * static_cast<double>(analysis_.typical(row_)) < 16384.0 * profile_.units;
@@ -118,23 +122,24 @@ class RowLayout {
     };
     take(bits.vector, std::min(bits_for(analysis_.vector_length(row_)), items));
     // Short rows share a warp, which saves shuffles, so long as each takes whole sectors.
-    take(bits.lanes, std::clamp(left - (is_small ? 0 : 2), 3, layout.free_lanes()));
+    take(bits.lanes, std::min(std::max(left - (is_small ? 0 : 2), 3), layout.free_lanes()));
     take(bits.items, items - bits.vector);
 
     const int resident = left + bits.items + bits.vector;
     const int capacity = bits_for(analysis_.affordable_items(profile_.row_items));
     const int cluster = sweeps_ > 2 ? bits_for(profile_.max_cluster) : 0;
-    if (sweeps_ > 1 && resident <= capacity + kBusyWarpBits + cluster) {
-      take(bits.warps, kBusyWarpBits - 1);
+    if (sweeps_ > 1 && resident <= capacity + busy + cluster) {
+      take(bits.warps, usual);
       take(bits.items, capacity - bits.vector);
       take(bits.cluster, std::min(cluster, left - 1));
-      take(bits.warps, kBusyWarpBits);
+      take(bits.warps, busy);
     } else {
       // Rows that are read again get large blocks, so that few are under way and they stay in
       // cache.
       bits.items = std::min(bits.items, std::max((sweeps_ > 1 ? 3 : 4) - bits.vector, 2));
-      take(bits.warps, sweeps_ > 1 ? kBusyWarpBits : kBusyWarpBits - 1);
-      if (sweeps_ == 1 && rows > 64.0 * profile_.units) bits.warps = 0;
+      take(bits.warps, sweeps_ > 1 ? busy : usual);
+      if (sweeps_ == 1 && rows > 64.0 * profile_.units)
+        bits.warps = std::min(bits.warps, analysis_.warp_bits_for(has_narrow_warps() ? 6 : 5));
       bits.grid =
           split_bits(4.0 * profile_.units, bits.vector + bits.lanes + bits.items + bits.warps);
     }
@@ -151,15 +156,17 @@ class RowLayout {
     const int vector = plenty ? std::min(bits_for(analysis_.vector_length(lead)), items) : 0;
     layout.add_bits(lead, unrolled, vector);
     layout.add_bits(lead, lane, layout.free_lanes());
+    layout.add_bits(lead, warp, analysis_.warp_bits_for(4));
 
     RowBits bits;
     bits.items = std::min(length_, items - vector);
     if (layout.parallel_tiles() >= 32.0 * profile_.units || length_ == bits.items) {
       layout.spread_bits(order_, lane, layout.free_lanes());
-      layout.spread_bits(order_, warp, bits_for(profile_.row_warps));
+      layout.spread_bits(order_, warp, bits_for(profile_.row_warps) - layout.used_bits(warp));
     } else {
       bits.lanes = std::min(layout.free_lanes(), length_ - bits.items);
-      bits.warps = std::min(3, length_ - bits.items - bits.lanes);
+      bits.warps = std::min(analysis_.warp_bits_for(8) - layout.used_bits(warp),
+                            length_ - bits.items - bits.lanes);
       bits.grid = split_bits(4.0 * profile_.units, bits.items + bits.lanes + bits.warps + 1);
     }
     place(bits);
@@ -177,6 +184,7 @@ class RowLayout {
     };
     fill(lane, bits.lanes, 0);
     if (lead == row_) {
+      if (has_narrow_warps()) fill(warp, bits.warps, 0);
       bits.items = std::max(bits.items, room());
     } else {
       const int reserved = std::max(bits.items - (length_ - low), 0);
@@ -190,6 +198,8 @@ class RowLayout {
   }
 
   void place(RowBits bits) {
+    const int in_block = bits.vector + bits.lanes + bits.items + bits.warps;
+    bits.grid = std::max(bits.grid, length_ - in_block - analysis_.loop_bits());
     layout.add_bits(row_, unrolled, bits.vector);
     if (!analysis_.is_gpu() && lead == row_) {
       layout.add_simd_lanes(row_);

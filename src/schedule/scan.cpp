@@ -1,7 +1,10 @@
 /// The scan generator. A tile goes up its digits, adding halves and remembering each left half, and
 /// comes down again with the prefixes before and after each part: Brent and Kung's scan, digit by
-/// digit. Tiles follow each other in a loop, or in one pass over a ticketed grid.
+/// digit. Tiles follow each other in a loop, or in one pass over a ticketed grid. Where blocks
+/// cannot wait for each other, a stage in between scans the tiles' totals.
 #include <algorithm>
+#include <functional>
+#include <iterator>
 #include <ranges>
 
 #include "schedule/fold.h"
@@ -11,6 +14,34 @@ namespace samebits::scheduling {
 namespace {
 
 using enum VariableKind;
+
+/// The tiles' totals, as the second of three stages scans them: with registers of its own, the
+/// threads that the row had, and a loop.
+Digits digits_of_totals(const Digits& tile, int64_t span, int64_t tiles, int register_bits) {
+  Digits digits(register_bits);
+  for (const VariableKind kind : {lane, warp}) {
+    std::ranges::copy_if(tile, std::back_inserter(digits),
+                         [&](const Digit& digit) { return digit.kind == kind; });
+  }
+  for (Digit& digit : digits) {
+    digit = {digit.kind, 2, span, digit.bit};
+    span *= 2;
+    tiles = (tiles + 1) / 2;
+  }
+  digits.push_back({loop, tiles, span});
+  return digits;
+}
+
+/// Covers the rest of the row with a loop, or else with the grid.
+void add_tiles(const Analysis& analysis, bool wants_grid, Layout& layout) {
+  const AxisId row = analysis.row;
+  const int64_t tiles = layout.remaining(row);
+  const bool is_long = bits_for(tiles) > analysis.loop_bits() + 3;
+  layout.add(
+      row,
+      (wants_grid && tiles > (analysis.profile.blocks_progress ? 4 : 16)) || is_long ? grid : loop,
+      tiles);
+}
 
 void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
   const Profile& profile = analysis.profile;
@@ -23,7 +54,7 @@ void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
     layout.add_bits(row, unrolled, std::min(items, 4));
     const bool few_columns = layout.parallel_tiles() < 32.0 * profile.units;
     layout.spread_bits(order, warp, few_columns ? layout.add_bits(row, warp, warps) : warps - 1);
-    layout.add(row, loop, layout.remaining(row));
+    add_tiles(analysis, false, layout);
     return;
   }
   const int vector = std::min(bits_for(analysis.vector_length(row)), items);
@@ -33,8 +64,7 @@ void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
   layout.add_bits(row, unrolled, std::min(items - vector, vector > 1 ? 4 : 3));
   const int spare = layout.add_bits(row, warp, warps);
   const bool few_rows = layout.parallel_tiles() < 8.0 * profile.units;
-  const bool one_pass = profile.blocks_progress && few_rows && layout.remaining(row) > 4;
-  layout.add(row, one_pass ? grid : loop, layout.remaining(row));
+  add_tiles(analysis, few_rows, layout);
   layout.spread_bits(order, lane, layout.free_lanes());
   layout.spread_bits(order, warp, spare - 1);
 }
@@ -92,8 +122,8 @@ class TileScan {
     return value;
   }
 
-  /// Returns each element's prefix, given those around the tile.
-  ValueId go_down(Prefixes prefixes) {
+  /// Returns the prefixes around each element, given those around the tile.
+  Prefixes go_down(Prefixes prefixes) {
     for (size_t step = steps_.size(); step-- > 0;) {
       const auto [variable, left] = steps_[step];
       const ValueId middle = combine(prefixes.before, left);
@@ -103,7 +133,7 @@ class TileScan {
         prefixes = {own_warps(prefixes.before), own_warps(prefixes.after)};
       }
     }
-    return builder_.analysis.nest.expressions[scan_].exclusive ? prefixes.before : prefixes.after;
+    return prefixes;
   }
 
   ValueId combine(ValueId prefix, ValueId total) {
@@ -154,6 +184,119 @@ class TileScan {
   std::vector<StandIn> stand_ins_;
 };
 
+/// One stage's way through a row's tiles.
+struct Sweep {
+  std::function<ValueId(const Point&)> element;
+  /// Gives the prefixes around a tile. If empty, they come from the tiles before it.
+  std::function<Prefixes()> around;
+  std::function<void(const Point&, Prefixes)> finish;
+};
+
+void run_sweep(StageBuilder& builder, const Sweep& sweep) {
+  const Analysis& analysis = builder.analysis;
+  const AxisId row = analysis.row;
+  const ExpressionId scan = analysis.row_folds()[0];
+  const Digits digits = builder.layout.digits[row];
+  const VariableKind top = digits.empty() ? unrolled : digits.back().kind;
+  Point point = builder.point();
+  VariableId tiles = top == grid ? digits.back().variable : kNone;
+  if (top == loop) tiles = builder.open_loop(row, digits.back(), point[row]);
+
+  TileScan tile(builder, scan);
+  const ValueId total = tile.go_up(sweep.element(point), digits);
+  Prefixes around;
+  if (sweep.around) {
+    around = sweep.around();
+  } else if (tiles == kNone) {
+    Instruction identity = builder.for_fold(Opcode::identity, scan);
+    identity.coordinates = restricted(point, analysis.dependencies[scan] & ~axis_bit(row));
+    around.before = builder.append(std::move(identity));
+    around.after = tile.combine(around.before, total);
+  } else {
+    builder.stage.ticketed = top == grid;
+    Instruction prefix = builder.for_fold(Opcode::prefix, scan, {total, kNone, kNone});
+    prefix.variable = tiles;
+    around.after = builder.append(std::move(prefix));
+    around.before =
+        builder.append(builder.for_fold(Opcode::previous, scan, {around.after, kNone, kNone}));
+  }
+  sweep.finish(point, tile.go_down(around));
+  if (top == loop) {
+    if (tile.shares_memory()) builder.barrier();
+    builder.close_loops();
+  }
+  builder.commit();
+}
+
+/// The sweep from the scan's operand to the outputs.
+Sweep sweep_of_elements(StageBuilder& builder) {
+  const ExpressionId scan = builder.analysis.row_folds()[0];
+  const Expression& expression = builder.analysis.nest.expressions[scan];
+  const ExpressionId operand = expression.operands[0];
+  return {.element =
+              [&builder, scan, operand](const Point& point) {
+                return builder.padded(builder.value(operand, point), operand, scan, point);
+              },
+          .finish =
+              [&builder, &expression, scan](const Point& point, Prefixes around) {
+                builder.provide(
+                    scan, point,
+                    builder.finish(expression.exclusive ? around.before : around.after, scan));
+                builder.store_outputs(point, OutputKind::before_folds);
+                builder.store_outputs(point, OutputKind::after_folds);
+              }};
+}
+
+/// The tiles' totals go to scratch, their prefixes take their place, and the tiles are read again.
+void reduce_then_scan(const Analysis& analysis, Layout layout, AxisId lead, Kernel& kernel) {
+  const AxisId row = analysis.row;
+  const ExpressionId scan = analysis.row_folds()[0];
+  Digit& tiles = layout.digits[row].back();
+  Layout middle = layout;
+  middle.digits[row] =
+      digits_of_totals(layout.digits[row], tiles.stride, tiles.extent, lead == row ? 2 : 3);
+  tiles.extent = middle.span(row) / tiles.stride;
+  const auto add_region = [&](StageBuilder& builder) {
+    Digits digits = parallel_digits(builder, scan, Space::scratch);
+    digits.insert(digits.begin(), tiles);
+    return builder.add_region(Space::scratch, analysis.nest.expressions[scan].dtype, digits);
+  };
+  const auto cell_at = [&](const StageBuilder& builder, const Point& point) {
+    std::vector<Affine> cell = cell_of(parallel_digits(builder, scan, Space::scratch));
+    cell.insert(cell.begin(), part_within(point[row], tiles));
+    return cell;
+  };
+
+  StageBuilder first(analysis, kernel, layout, lead);
+  const ValueId total =
+      TileScan(first, scan)
+          .go_up(sweep_of_elements(first).element(first.point()), first.layout.digits[row]);
+  const uint32_t totals = add_region(first);
+  first.write(totals, total, cell_at(first, first.point()));
+  first.commit();
+
+  StageBuilder second(analysis, kernel, middle, lead);
+  const uint32_t before = add_region(second);
+  const uint32_t after = add_region(second);
+  run_sweep(second, {.element =
+                         [&](const Point& point) {
+                           return second.read(totals, scan, cell_at(second, point));
+                         },
+                     .finish =
+                         [&](const Point& point, Prefixes around) {
+                           second.write(before, around.before, cell_at(second, point));
+                           second.write(after, around.after, cell_at(second, point));
+                         }});
+
+  StageBuilder third(analysis, kernel, layout, lead);
+  Sweep sweep = sweep_of_elements(third);
+  sweep.around = [&]() -> Prefixes {
+    const std::vector<Affine> cell = cell_at(third, third.point());
+    return {third.read(before, scan, cell), third.read(after, scan, cell)};
+  };
+  run_sweep(third, sweep);
+}
+
 }  // namespace
 
 void generate_scan(const Analysis& analysis, bool plain, Kernel& kernel) {
@@ -170,43 +313,16 @@ void generate_scan(const Analysis& analysis, bool plain, Kernel& kernel) {
   }
   layout.add_grid();
 
-  StageBuilder builder(analysis, kernel, layout, lead);
-  const Digits digits = builder.layout.digits[row];
-  const VariableKind top = digits.empty() ? unrolled : digits.back().kind;
-  builder.stage.ticketed = top == grid;
   kernel.name = lead == row ? "scan" : "scan_columns";
-  if (top == grid) kernel.name += "_one_pass";
-
-  Point point = builder.point();
-  VariableId tiles = top == grid ? digits.back().variable : kNone;
-  if (top == loop) tiles = builder.open_loop(row, digits.back(), point[row]);
-
-  const ExpressionId scan = analysis.row_folds()[0];
-  const ExpressionId operand = analysis.nest.expressions[scan].operands[0];
-  TileScan tile(builder, scan);
-  const ValueId total =
-      tile.go_up(builder.padded(builder.value(operand, point), operand, scan, point), digits);
-  Prefixes around;
-  if (tiles == kNone) {
-    Instruction identity = builder.for_fold(Opcode::identity, scan);
-    identity.coordinates = restricted(point, analysis.dependencies[scan] & ~axis_bit(row));
-    around.before = builder.append(std::move(identity));
-    around.after = tile.combine(around.before, total);
-  } else {
-    Instruction prefix = builder.for_fold(Opcode::prefix, scan, {total, kNone, kNone});
-    prefix.variable = tiles;
-    around.after = builder.append(std::move(prefix));
-    around.before =
-        builder.append(builder.for_fold(Opcode::previous, scan, {around.after, kNone, kNone}));
+  if (!layout.digits[row].empty() && layout.digits[row].back().kind == grid) {
+    kernel.name += analysis.profile.blocks_progress ? "_one_pass" : "_split";
+    if (!analysis.profile.blocks_progress) {
+      reduce_then_scan(analysis, layout, lead, kernel);
+      return;
+    }
   }
-  builder.provide(scan, point, builder.finish(tile.go_down(around), scan));
-  builder.store_outputs(point, OutputKind::before_folds);
-  builder.store_outputs(point, OutputKind::after_folds);
-  if (top == loop) {
-    if (tile.shares_memory()) builder.barrier();
-    builder.close_loops();
-  }
-  builder.commit();
+  StageBuilder builder(analysis, kernel, layout, lead);
+  run_sweep(builder, sweep_of_elements(builder));
 }
 
 }  // namespace samebits::scheduling

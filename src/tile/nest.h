@@ -93,6 +93,8 @@ struct Expression {
   Operation operation = Operation::add;
   Tier tier = Tier::exact;  ///< The arithmetic of a `dot`.
   bool exclusive = false;   ///< Of a `scan`.
+  /// Of float arithmetic in the `fast` tier: a WebGPU driver may compute it in its own way.
+  bool native = false;
   /// Earlier expressions, then kNone. A `position`, `test` or `load` has one if, and only if, its
   /// formula or guard has an `operand` atom; the guard of a `bound` has no such atom.
   std::array<ExpressionId, 3> operands{kNone, kNone, kNone};

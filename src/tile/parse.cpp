@@ -195,7 +195,9 @@ class KernelParser {
     for (size_t operands = 0; !lexer_.at_line_end();) {
       if (accept_common(result, operands, lexer_.accept_numbered('e'))) continue;
       if (assign(result.tier, lexer_.accept_one_of(kTiers))) continue;
-      if (lexer_.accept("exclusive")) {
+      if (lexer_.accept("native")) {
+        result.native = true;
+      } else if (lexer_.accept("exclusive")) {
         result.exclusive = true;
       } else if (lexer_.accept("value")) {
         result.value = size();

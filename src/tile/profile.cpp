@@ -2,6 +2,16 @@
 
 namespace samebits {
 
+Native FloatSupport::of(Operation operation) const {
+  switch (operation) {
+    case Operation::multiply: return multiply;
+    case Operation::fma: return fma;
+    case Operation::divide: return divide;
+    case Operation::sqrt: return sqrt;
+    default: return add;
+  }
+}
+
 Profile cpu_profile(int vector_bits, int threads) {
   const bool avx512 = vector_bits == 512;
   return {.name = avx512 ? "cpu:avx512" : "cpu:avx2",
@@ -31,12 +41,37 @@ Profile cuda_profile(int architecture, int multiprocessors, int64_t shared_bytes
           .blocks_progress = true,
           .tensor_cores = true,
           .warpgroups = architecture == 90,
+          .unrolling = 2048,
           .map_warps = 4,
           .map_items = 8,
           .row_warps = 4,
           .row_items = 32,
           .scan_warps = 4,
           .scan_items = 64};
+}
+
+Profile webgpu_profile(const WebGpuTraits& traits) {
+  // No adapter tells its size. Small blocks and tiles suit the rest, whose compilers are slow.
+  const bool is_large = traits.lanes >= 32 && !traits.is_cpu;
+  const int warps = (is_large ? 128 : 64) / traits.lanes;
+  return {.name = "webgpu",
+          .target = Target::webgpu,
+          .units = traits.is_cpu ? 2 : (is_large ? 128 : 16),
+          .lanes = traits.lanes,
+          .max_warps = is_large ? traits.invocations / traits.lanes : warps,
+          .shared_bytes = traits.shared_bytes,
+          .max_grid = (int64_t{1} << 31) - 1,
+          .max_iterations = traits.caps_loops ? kCappedIterations : UINT32_MAX,
+          .max_bindings = traits.bindings,
+          .window_bytes = traits.window_bytes,
+          .floats = traits.floats,
+          .unrolling = is_large ? 2048 : 192,
+          .map_warps = warps,
+          .map_items = is_large ? 8 : 4,
+          .row_warps = warps,
+          .row_items = is_large ? 32 : 4,
+          .scan_warps = is_large ? 4 : 8,
+          .scan_items = is_large ? 32 : 4};
 }
 
 }  // namespace samebits

@@ -73,6 +73,7 @@ std::string expression_text(const Expression& expression) {
   text += fmt::format(" {}{}", name_of(expression.dtype), operands_text(expression.operands, 'e'));
   if (expression.tier != Tier::exact) text += fmt::format(" {}", word(kTiers, expression.tier));
   if (expression.exclusive) text += " exclusive";
+  if (expression.native) text += " native";
   if (expression.axis != kNone) text += fmt::format(" a{}", expression.axis);
   if (expression.slot != kNone) text += fmt::format(" slot {}", expression.slot);
   if (kind == constant || !expression.value.is(0)) text += " value " + value_text(expression);

@@ -29,6 +29,41 @@ int64_t grid_size(const Nest& nest, const Stage& stage, std::span<const int64_t>
   return size;
 }
 
+std::vector<int64_t> most_values_of(const Nest& nest, const Stage& stage) {
+  std::vector<int64_t> most(stage.variables.size());
+  std::ranges::transform(stage.variables, most.begin(), &Variable::extent);
+  for (const Instruction& scope : stage.instructions) {
+    if ((scope.opcode != Opcode::grid && scope.opcode != Opcode::loop) || scope.axis == kNone)
+      continue;
+    const Affine& limit = scope.coordinates[0];
+    const int64_t room = range_of(nest, nest.axes[scope.axis].extent).most - limit.constant;
+    const int64_t step =
+        std::ranges::find(limit.terms, scope.variable, &AffineTerm::variable)->coefficient;
+    most[scope.variable] = std::min(most[scope.variable], room <= 0 ? 0 : ((room - 1) / step) + 1);
+  }
+  return most;
+}
+
+double iteration_count(const Nest& nest, const Stage& stage) {
+  const std::vector<int64_t> most = most_values_of(nest, stage);
+  std::vector<double> runs{1};
+  double count = 0;
+  for (const Instruction& instruction : stage.instructions) {
+    const Opcode opcode = instruction.opcode;
+    if (opcode == Opcode::loop) {
+      const auto values = static_cast<double>(most[instruction.variable]);
+      count += runs.back() * (values + 1);
+      runs.push_back(runs.back() * values);
+    }
+    if (opcode == Opcode::end) runs.pop_back();
+    // A tree merges once for each value, if only for its total, and tests once more.
+    const bool uses_tree = (opcode == Opcode::accumulate || opcode == Opcode::total) &&
+                           stage.instructions[instruction.operands[0]].order == FoldOrder::tree;
+    if (uses_tree || opcode == Opcode::prefix) count += 2 * runs.back();
+  }
+  return count;
+}
+
 int64_t slot_bytes(const Region& region) {
   const int64_t alignment = region.depth > 0 ? 1024 : 64;
   int64_t cells = 1;

@@ -277,6 +277,13 @@ int64_t grid_count(const Nest& nest, const Stage& stage, const Instruction& grid
 /// The product of the stage's grid counts: its blocks, or its clusters if it has them.
 int64_t grid_size(const Nest& nest, const Stage& stage, std::span<const int64_t> arguments);
 
+/// For each variable, the most values that it takes in any launch.
+std::vector<int64_t> most_values_of(const Nest& nest, const Stage& stage);
+
+/// A bound on how often one thread tests whether to go on with a loop, those that keep trees
+/// included.
+double iteration_count(const Nest& nest, const Stage& stage);
+
 /// True for a float sum. A scan's prefix keeps the sign of a zero, and tensor cores never give -0.
 inline bool finish_adds_zero(const Nest& nest, const Instruction& finish) {
   const Expression& fold = nest.expressions[finish.expression];
@@ -296,6 +303,12 @@ inline bool is_tensor_product(const Nest& nest, const Instruction& instruction) 
 int64_t slot_bytes(const Region& region);
 inline int64_t region_bytes(const Region& region) {
   return slot_bytes(region) * std::max(region.depth, 1);
+}
+
+/// The same where each cell takes 32 bits at least, as on WebGPU.
+inline int64_t word_bytes(const Region& region) {
+  return region_bytes(region) *
+         std::max<int64_t>(4 / static_cast<int64_t>(size_of(region.dtype)), 1);
 }
 
 inline constexpr int kProducerWarpBits = 2;

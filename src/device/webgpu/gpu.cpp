@@ -1,0 +1,300 @@
+#include "device/webgpu/gpu.h"
+
+#include <fmt/core.h>
+#include <samebits/error.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+namespace samebits::webgpu {
+namespace {
+
+constexpr uint32_t kSubgroupFeature = 0x30021;
+constexpr uint32_t kSuccess = 1;
+constexpr uint64_t kMapRead = 0x1;
+constexpr uint64_t kCopySource = 0x4;
+constexpr uint64_t kCopyDestination = 0x8;
+constexpr uint64_t kUniform = 0x40;
+constexpr uint64_t kStorage = 0x80;
+
+/// A batch's uniform words. Each dispatch's start at a multiple of 256 bytes.
+constexpr size_t kBatchWords = 16384;
+constexpr size_t kAlignedWords = 64;
+constexpr size_t kBatchesUnderWay = 64;
+constexpr size_t kTransferBytes = size_t{16} << 20;
+
+/// The library reports from within the call that fails.
+struct Report {
+  enum class Kind : uint8_t { none, invalid, memory, lost };
+  Kind kind = Kind::none;
+  std::array<char, 1024> message{};
+};
+constinit thread_local Report report;
+
+void note(Report::Kind kind, Text message) {
+  if (report.kind != Report::Kind::none && kind != Report::Kind::lost) return;
+  report = {kind};
+  message.view().copy(report.message.data(), report.message.size() - 1);
+}
+
+std::vector<Adapter> find_adapters() {
+  constexpr uint64_t kVulkan = 1;
+  constexpr uint64_t kNoDebugging = 1 << 2;  // Drops labels; zero would mean the defaults.
+  constexpr uint32_t kCpu = 3;
+  // Mesa's layer that looks for a display prints an error where there is none.
+  if (std::getenv("XDG_RUNTIME_DIR") == nullptr) setenv("NODEVICE_SELECT", "1", 0);
+  const Library& functions = library();
+  const InstanceExtras extras{.back_ends = kVulkan, .flags = kNoDebugging};
+  const InstanceDescriptor descriptor{.next = &extras};
+  Handle instance = functions.create_instance(&descriptor);
+  std::vector<Handle> handles(
+      instance == nullptr ? 0 : functions.list_adapters(instance, nullptr, nullptr));
+  if (!handles.empty()) functions.list_adapters(instance, nullptr, handles.data());
+  std::vector<std::pair<uint32_t, Adapter>> ranked;
+  for (Handle handle : handles) {
+    AdapterInfo info;
+    functions.adapter_info(handle, &info);
+    Adapter adapter{handle,
+                    std::string(info.device.view()),
+                    std::string(info.driver_version.view()),
+                    info.vendor,
+                    info.model,
+                    info.kind == kCpu,
+                    functions.has_feature(handle, kSubgroupFeature) != 0};
+    functions.adapter_limits(handle, &adapter.limits);
+    ranked.emplace_back(adapter.is_cpu ? UINT32_MAX : info.kind, std::move(adapter));
+  }
+  std::ranges::stable_sort(ranked, {}, &std::pair<uint32_t, Adapter>::first);
+  std::vector<Adapter> found;
+  found.reserve(ranked.size());
+  for (auto& [rank, adapter] : ranked) found.push_back(std::move(adapter));
+  return found;
+}
+
+}  // namespace
+
+const std::vector<Adapter>& adapters() {
+  library();
+  static const auto* const found = new std::vector(find_adapters());
+  return *found;
+}
+
+Gpu::Gpu(const Adapter& adapter)
+    : library_(library()),
+      encoder_(nullptr, library_.release_encoder),
+      pass_(nullptr, library_.release_pass) {
+  constexpr uint32_t kOutOfMemory = 3;
+  const DeviceDescriptor descriptor{
+      .feature_count = adapter.has_subgroups ? 1U : 0U,
+      .features = &kSubgroupFeature,
+      .limits = &adapter.limits,
+      .on_loss = {.function = [](const Handle*, uint32_t, Text message, void*,
+                                 void*) { note(Report::Kind::lost, message); }},
+      .on_error = [](const Handle*, uint32_t type, Text message, void*, void*) {
+        note(type == kOutOfMemory ? Report::Kind::memory : Report::Kind::invalid, message);
+      }};
+  const auto receive = [](uint32_t status, Handle device, Text message, void* state, void*) {
+    *static_cast<Handle*>(state) = device;
+    if (status != kSuccess) note(Report::Kind::lost, message);
+  };
+  library_.request_device(adapter.handle, &descriptor,
+                          {.function = receive, .state = static_cast<void*>(&device_)});
+  require("open the adapter", true);
+  queue_ = library_.queue_of(device_);
+  uniform_buffer_ = create_buffer(kBatchWords * sizeof(uint32_t), kUniform | kCopyDestination);
+  staging_ = create_buffer(kTransferBytes, kMapRead | kCopyDestination);
+  require("open the adapter", true);
+}
+
+void Gpu::require(std::string_view action, bool is_fatal) {
+  const Report::Kind kind = std::exchange(report.kind, Report::Kind::none);
+  if (kind == Report::Kind::none) return;
+  std::string_view detail = report.message.data();
+  detail = detail.substr(0, detail.find_last_not_of(" \n") + 1);
+  const std::string cause =
+      fmt::format("webgpu: could not {}: {}{}", action,
+                  kind == Report::Kind::lost ? "the device is lost. " : "", detail);
+  if (is_fatal || kind == Report::Kind::lost) failure_ = cause;
+  if (kind == Report::Kind::memory) {
+    throw Error(ErrorKind::memory, cause,
+                "drop arrays that are no longer needed, or work in smaller batches.");
+  }
+  throw Error(
+      ErrorKind::device, cause,
+      kind == Report::Kind::lost
+          ? "restart the process. If the system stops long GPU work, give it smaller pieces."
+          : "update the Vulkan driver or use the device \"cpu\", and report this as a bug in "
+            "samebits.");
+}
+
+std::unique_lock<std::mutex> Gpu::enter() {
+  library();  // Throws after a fork, which may have left the mutex locked.
+  std::unique_lock lock(mutex_);
+  if (failure_.empty()) return lock;
+  throw Error(ErrorKind::device,
+              fmt::format("the device has failed, and its arrays are gone. {}", failure_),
+              "restart the process, or go on with another device.");
+}
+
+std::unique_ptr<Buffer> Gpu::create_buffer(uint64_t bytes, uint64_t usage) {
+  const BufferDescriptor descriptor{.usage = usage, .bytes = bytes};
+  return std::make_unique<Buffer>(
+      Owned(library_.create_buffer(device_, &descriptor), library_.release_buffer), bytes);
+}
+
+std::unique_ptr<Buffer> Gpu::allocate(uint64_t bytes) {
+  const auto lock = enter();
+  std::unique_ptr<Buffer> buffer = create_buffer(bytes, kStorage | kCopySource | kCopyDestination);
+  if (report.kind == Report::Kind::memory) {
+    report.kind = Report::Kind::none;
+    return nullptr;
+  }
+  require("allocate an array", false);
+  return buffer;
+}
+
+/// A write takes effect before the next batch, so the one that may still use the buffer goes first.
+void Gpu::upload(const Buffer& buffer, std::span<const std::byte> bytes) {
+  const auto lock = enter();
+  submit();
+  for (size_t done = 0; done < bytes.size();) {
+    const size_t whole = std::min(bytes.size() - done, kTransferBytes) & ~size_t{3};
+    uint32_t last = 0;
+    if (whole == 0) std::memcpy(&last, &bytes[done], bytes.size() - done);
+    const size_t length = std::max(whole, sizeof(last));
+    library_.write(queue_, buffer.handle.get(), done,
+                   whole == 0 ? static_cast<const void*>(&last) : &bytes[done], length);
+    require("copy to the device", false);
+    done += length;
+    if (length < kTransferBytes) continue;
+    // The library keeps its own copy until the device has taken it.
+    encoder();
+    submit();
+    library_.poll(device_, 1, nullptr);
+  }
+  encoder();
+}
+
+void Gpu::download(std::span<std::byte> bytes, const Buffer& buffer, uint64_t offset) {
+  const auto lock = enter();
+  Handle staging = staging_->handle.get();
+  const auto receive = [](uint32_t status, Text message, void*, void*) {
+    if (status != kSuccess) note(Report::Kind::lost, message);
+  };
+  for (size_t done = 0; done < bytes.size(); done += kTransferBytes) {
+    const size_t length = std::min(bytes.size() - done, kTransferBytes);
+    const size_t padded = (length + 3) & ~size_t{3};
+    end_pass();
+    library_.copy(encoder(), buffer.handle.get(), offset + done, staging, 0, padded);
+    submit();
+    library_.map(staging, kMapRead, 0, padded, {.function = receive});
+    require("copy from the device", true);
+    library_.poll(device_, 1, nullptr);
+    require("copy from the device", true);
+    std::memcpy(&bytes[done], library_.mapped_range(staging, 0, padded), length);
+    library_.unmap(staging);
+  }
+}
+
+Pipeline Gpu::compile(const std::string& source, const std::vector<bool>& is_written) {
+  enter().unlock();  // Shaders compile side by side.
+  std::vector<LayoutEntry> entries{{.type = static_cast<uint32_t>(BindingType::uniform)}};
+  for (const bool written : is_written) {
+    entries.push_back(
+        {.binding = static_cast<uint32_t>(entries.size()),
+         .type = static_cast<uint32_t>(written ? BindingType::written : BindingType::read)});
+  }
+  const LayoutDescriptor of_group{.count = entries.size(), .entries = entries.data()};
+  Owned layout(library_.create_group_layout(device_, &of_group), library_.release_group_layout);
+  Handle group = layout.get();
+  const LayoutDescriptor of_pipeline{.count = 1, .entries = static_cast<const void*>(&group)};
+  const Owned whole(library_.create_pipeline_layout(device_, &of_pipeline),
+                    library_.release_pipeline_layout);
+  // The checker has shown that accesses are in bounds and loops end, so the library need not.
+  const ShaderSource text{.code = {source.data(), source.size()}};
+  const ShaderDescriptor of_shader{.source = &text};
+  const Owned shader(library_.create_shader(device_, &of_shader, 0), library_.release_shader);
+  const PipelineDescriptor descriptor{
+      .layout = whole.get(), .shader = shader.get(), .entry = {"main", 4}};
+  Owned pipeline(library_.create_pipeline(device_, &descriptor), library_.release_pipeline);
+  const std::scoped_lock lock(mutex_);
+  require("compile a kernel", false);
+  return {std::move(layout), std::move(pipeline)};
+}
+
+Handle Gpu::encoder() {
+  if (!encoder_) encoder_.reset(library_.create_encoder(device_, nullptr));
+  return encoder_.get();
+}
+
+void Gpu::end_pass() {
+  if (pass_) library_.end_pass(pass_.get());
+  pass_.reset();
+}
+
+void Gpu::dispatch(const Pipeline& pipeline, std::span<const uint32_t> uniforms,
+                   std::span<const Window> windows, std::array<uint32_t, 2> grid) {
+  const auto lock = enter();
+  if (uniforms_.size() + uniforms.size() > kBatchWords) submit();
+  std::vector<GroupEntry> entries{{.buffer = uniform_buffer_->handle.get(),
+                                   .offset = uniforms_.size() * sizeof(uint32_t),
+                                   .bytes = uniforms.size_bytes()}};
+  for (const auto& [buffer, offset, bytes] : windows) {
+    entries.push_back(
+        {nullptr, static_cast<uint32_t>(entries.size()), buffer->handle.get(), offset, bytes});
+  }
+  const GroupDescriptor descriptor{
+      .layout = pipeline.layout.get(), .count = entries.size(), .entries = entries.data()};
+  const Owned group(library_.create_group(device_, &descriptor), library_.release_group);
+  require("bind a kernel's arrays", false);
+  uniforms_.insert(uniforms_.end(), uniforms.begin(), uniforms.end());
+  uniforms_.resize((uniforms_.size() + kAlignedWords - 1) / kAlignedWords * kAlignedWords);
+  if (!pass_) pass_.reset(library_.begin_pass(encoder(), nullptr));
+  library_.set_pipeline(pass_.get(), pipeline.handle.get());
+  library_.set_group(pass_.get(), 0, group.get(), 0, nullptr);
+  library_.dispatch(pass_.get(), grid[0], grid[1], 1);
+  require("launch a kernel", true);
+}
+
+/// The library ends the process if it is given invalid commands, so each step is looked at first.
+void Gpu::submit() {
+  if (!encoder_) return;
+  end_pass();
+  const Owned commands(library_.finish(encoder_.get(), nullptr), library_.release_commands);
+  encoder_.reset();
+  if (!uniforms_.empty()) {
+    library_.write(queue_, uniform_buffer_->handle.get(), 0, uniforms_.data(),
+                   uniforms_.size() * sizeof(uint32_t));
+    uniforms_.clear();
+  }
+  require("launch a batch of kernels", true);
+  Handle batch = commands.get();
+  under_way_.push_back(library_.submit(queue_, 1, &batch));
+  if (under_way_.size() > kBatchesUnderWay) {
+    library_.poll(device_, 1, &under_way_.front());
+    under_way_.pop_front();
+  }
+  require("launch a batch of kernels", true);
+}
+
+void Gpu::flush() {
+  const auto lock = enter();
+  submit();
+}
+
+void Gpu::synchronize() {
+  const auto lock = enter();
+  submit();
+  library_.poll(device_, 1, nullptr);
+  under_way_.clear();
+  require("wait for the device", true);
+}
+
+void Gpu::destroy() {
+  const auto lock = enter();
+  library_.destroy_device(device_);
+}
+
+}  // namespace samebits::webgpu

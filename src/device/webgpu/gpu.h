@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "device/webgpu/library.h"
+
+namespace samebits::webgpu {
+
+struct Adapter {
+  Handle handle = nullptr;
+  std::string name;
+  std::string driver;
+  uint32_t vendor = 0;
+  uint32_t model = 0;
+  bool is_cpu = false;
+  bool has_subgroups = false;
+  Limits limits;
+};
+
+/// Those on Vulkan: discrete GPUs first and CPUs last. Throws as `library` does.
+const std::vector<Adapter>& adapters();
+
+struct Buffer {
+  Owned handle;
+  uint64_t bytes = 0;
+};
+
+struct Window {
+  const Buffer* buffer = nullptr;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+};
+
+struct Pipeline {
+  Owned layout;
+  Owned handle;
+};
+
+/// One device and its queue. Every member may be called from any thread.
+///
+/// Dispatches gather in a batch until something needs them started. A batch that fails may have
+/// left any of its outputs unwritten, so from then on every call throws, as after the device is
+/// lost.
+class Gpu {
+ public:
+  explicit Gpu(const Adapter& adapter);
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+
+  /// Null if there is no room. The size is a multiple of 16.
+  std::unique_ptr<Buffer> allocate(uint64_t bytes);
+  void upload(const Buffer& buffer, std::span<const std::byte> bytes);
+  void download(std::span<std::byte> bytes, const Buffer& buffer, uint64_t offset = 0);
+
+  /// Binding 0 is uniform, and `is_written` has an entry for each that follows.
+  Pipeline compile(const std::string& source, const std::vector<bool>& is_written);
+  void dispatch(const Pipeline& pipeline, std::span<const uint32_t> uniforms,
+                std::span<const Window> windows, std::array<uint32_t, 2> grid);
+
+  /// Starts the batch.
+  void flush();
+  void synchronize();
+  /// Loses the device.
+  void destroy();
+
+ private:
+  std::unique_lock<std::mutex> enter();
+  std::unique_ptr<Buffer> create_buffer(uint64_t bytes, uint64_t usage);
+  Handle encoder();
+  void end_pass();
+  void submit();
+  /// Throws if the calls since the last one failed.
+  void require(std::string_view action, bool is_fatal);
+
+  const Library& library_;
+  Handle device_ = nullptr;  ///< Like a device's context, it lives until the process ends.
+  Handle queue_ = nullptr;
+  std::mutex mutex_;
+  std::string failure_;
+  std::unique_ptr<Buffer> uniform_buffer_;
+  std::unique_ptr<Buffer> staging_;
+  std::vector<uint32_t> uniforms_;
+  Owned encoder_;
+  Owned pass_;
+  std::deque<uint64_t> under_way_;
+};
+
+}  // namespace samebits::webgpu

@@ -1,0 +1,232 @@
+#include "emit/wgsl/floats.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "emit/wgsl/layout.h"
+
+namespace samebits::wgsl {
+namespace {
+
+using enum Operation;
+
+/// No multiple of 2^kNormal is subnormal, and rounding keeps a sum of such multiples one.
+constexpr int kNormal = -126;
+constexpr int kFractionBits = 23;
+constexpr int kBias = 127;
+
+std::vector<Name> names_of(const Tile& tile) {
+  std::vector<Name> names;
+  names.reserve(tile.size());
+  for (const Element& element : tile) names.push_back(element.name);
+  return names;
+}
+
+int quantum_of(const Tile& tile) { return std::ranges::min(tile, {}, &Element::quantum).quantum; }
+
+/// The least exponent, if all are constants so large that a subnormal cannot change a sum with one.
+std::optional<int> large_constant(const Tile& tile) {
+  constexpr int kLarge = -70;
+  const std::optional<int> least = std::ranges::min(tile, {}, &Element::exponent).exponent;
+  return least >= kLarge ? least : std::nullopt;
+}
+
+}  // namespace
+
+Element constant(Code& code, DType dtype, Bits bits) {
+  // A `let` keeps it out of the constant expressions, in which overflow is an error.
+  Element element{code.let("{}", literal(dtype, bits))};
+  if (dtype != DType::float32) return element;
+  const auto field = static_cast<int>((bits >> kFractionBits) & 0xFF);
+  if (field == 0xFF || static_cast<uint32_t>(bits << 1) == 0) {
+    element.quantum = kBias;
+  } else if (field != 0) {
+    element.exponent = field - kBias;
+    element.quantum =
+        field - kBias - kFractionBits + std::countr_zero(bits | (1U << kFractionBits));
+  }
+  return element;
+}
+
+Name Floats::opaque(const Name& bits, char zero) {
+  const Name zeros = uniform(code_, UniformPairs::kZeros, DType::uint64);
+  return code_.let("bitcast<f32>({} ^ {}.{})", bits, zeros, zero);
+}
+
+Name Floats::native(Operation operation, const std::vector<Name>& floats) {
+  if (operation == fma || operation == sqrt) {
+    return code_.let("bitcast<u32>({}({}))", name_of(operation), joined(floats));
+  }
+  const char symbol = std::string_view("+-*/").at(static_cast<size_t>(operation));
+  return code_.let("bitcast<u32>({} {} {})", floats[0], symbol, floats[1]);
+}
+
+/// Drivers inline every call, so rare work is a loop, whose count they cannot see.
+std::vector<Name> Floats::soft(Operation operation, const std::vector<std::vector<Name>>& operands,
+                               bool is_rare) {
+  const size_t count = operands[0].size();
+  std::vector<Name> results;
+  results.reserve(count);
+  if (!is_rare || count == 1 || profile_.max_iterations <= kCappedIterations) {
+    for (size_t i = 0; i < count; ++i) {
+      std::vector<Name> arguments;
+      arguments.reserve(operands.size());
+      for (const std::vector<Name>& operand : operands) arguments.push_back(operand[i]);
+      results.push_back(code_.let("{}_f32({})", name_of(operation), joined(arguments)));
+    }
+    return results;
+  }
+  std::vector<Name> all;
+  std::vector<Name> arguments;
+  for (const std::vector<Name>& operand : operands) {
+    arguments.push_back(fmt::format("tile[i + {}u]", all.size()));
+    all.insert(all.end(), operand.begin(), operand.end());
+  }
+  const std::string routine = fmt::format("{}_each_of_{}", name_of(operation), count);
+  code_.declare(
+      routine,
+      fmt::format("fn {0}(operands: array<u32, {1}>) -> array<u32, {1}> {{\n"
+                  "  var tile = operands;\n"
+                  "  for (var i = pairs[0].x; i < {2}u; i++) {{ tile[i] = {3}_f32({4}); }}\n"
+                  "  return tile;\n}}",
+                  routine, all.size(), count, name_of(operation), joined(arguments)));
+  const Name tile = code_.let("{}(array({}))", routine, joined(all));
+  for (size_t i = 0; i < count; ++i) results.push_back(fmt::format("{}[{}]", tile, i));
+  return results;
+}
+
+/// Adds to `doubt` whatever it takes to know that the tile has that quantum.
+void Floats::require(Tile& tile, int quantum, Name& doubt) {
+  std::vector<Name> seen;
+  Name least;
+  for (Element& element : tile) {
+    const bool is_known = element.quantum >= quantum;
+    const Name& subject = is_known ? element.doubt : element.name;
+    element.quantum = std::max(element.quantum, quantum);
+    if (std::ranges::count(seen, subject) != 0) continue;
+    seen.push_back(subject);
+    if (is_known) {
+      doubt = code_.either(doubt, element.doubt);
+      continue;
+    }
+    // This orders magnitudes, but for zero, which comes last.
+    const Name rank = code_.let("{} * 2u - 1u", element.name);
+    least = least.empty() ? rank : code_.let("min({}, {})", least, rank);
+  }
+  if (least.empty()) return;
+  const int64_t threshold = int64_t{quantum + kFractionBits + kBias} << (kFractionBits + 1);
+  doubt = code_.either(doubt, code_.let("{} < {}", least, word(threshold - 1)));
+}
+
+/// Returns the products' quantum. A factor that is known to be coarse leaves room for the other.
+int Floats::require_product(Tile& left, Tile& right, Name& doubt) {
+  const bool left_first = quantum_of(left) >= quantum_of(right);
+  Tile& coarse = left_first ? left : right;
+  require(coarse, kNormal / 2, doubt);
+  require(left_first ? right : left, std::max(kNormal - quantum_of(coarse), kNormal), doubt);
+  return std::min(quantum_of(left) + quantum_of(right), kBias);
+}
+
+/// Finds when a driver that flushes may be wrong, and returns what is known of the results.
+Element Floats::screen(Operation operation, std::vector<Tile>& operands, Name& doubt) {
+  const auto require_normal = [&] {
+    for (Tile& operand : operands) require(operand, kNormal, doubt);
+  };
+  // A sum that nearly cancels a constant has a term about as large, whose bits end not far below.
+  if (operation == add || operation == subtract) {
+    for (const Tile& operand : operands) {
+      if (const std::optional<int> large = large_constant(operand)) {
+        return {.quantum = *large - (kFractionBits + 1)};
+      }
+    }
+    require_normal();
+    return {.quantum = std::min(quantum_of(operands[0]), quantum_of(operands[1])), .doubt = doubt};
+  }
+  if (operation == divide || operation == sqrt) {
+    require_normal();
+    return {};
+  }
+  if (const std::optional<int> large =
+          operation == fma ? large_constant(operands[2]) : std::nullopt) {
+    require_normal();
+    return {.quantum = *large - (2 * (kFractionBits + 2))};
+  }
+  const int quantum = require_product(operands[0], operands[1], doubt);
+  if (operation == multiply) return {.quantum = quantum, .doubt = doubt};
+  require(operands[2], kNormal, doubt);
+  return {.quantum = std::min(quantum, quantum_of(operands[2])), .doubt = doubt};
+}
+
+template <typename Redo>
+Tile Floats::settle(std::vector<Name> results, const Name& doubt, const Element& known, Redo redo) {
+  if (doubt != kFalse) {
+    for (Name& result : results) result = code_.variable(result);
+    code_.when(doubt, [&] {
+      const std::vector<Name> exact = redo();
+      for (size_t i = 0; i < exact.size(); ++i) code_.line("{} = {};", results[i], exact[i]);
+    });
+  }
+  Tile tile(results.size(), known);
+  for (size_t i = 0; i < tile.size(); ++i) tile[i].name = std::move(results[i]);
+  return tile;
+}
+
+Tile Floats::apply(Operation operation, bool is_native, std::vector<Tile> operands) {
+  std::vector<std::vector<Name>> names(operands.size());
+  std::ranges::transform(operands, names.begin(), names_of);
+  // The library's functions count on an fma that rounds once, in `fast` too.
+  Native level = profile_.floats.of(operation);
+  if (is_native && (operation != fma || level != Native::never)) level = Native::always;
+  const auto redo = [&] { return soft(operation, names, level != Native::never); };
+  if (level == Native::never) return settle(redo(), kFalse, {}, redo);
+
+  Name doubt = kFalse;
+  const Element known = level == Native::normal ? screen(operation, operands, doubt) : Element{};
+  const bool may_cancel = operation == add || operation == subtract || operation == divide;
+  std::vector<Name> results;
+  for (size_t i = 0; i < names[0].size(); ++i) {
+    std::vector<Name> floats;
+    for (const std::vector<Name>& operand : names) {
+      // With a zero of its own, the second operand is never seen to be the first.
+      const bool is_factor = (operation == multiply || operation == fma) && floats.size() < 2;
+      floats.push_back(is_native && is_factor
+                           ? code_.let("bitcast<f32>({})", operand[i])
+                           : opaque(operand[i], may_cancel && !floats.empty() ? 'y' : 'x'));
+    }
+    results.push_back(native(operation, floats));
+    if (operation != divide || level != Native::normal) continue;
+    doubt = code_.either(
+        doubt, code_.let("(({} & INFINITY) == 0u) & (({} << 1u) != 0u)", results[i], names[0][i]));
+  }
+  return settle(std::move(results), doubt, known, redo);
+}
+
+Tile Floats::add_products(bool is_native, Tile totals, std::vector<std::array<Tile, 2>> steps) {
+  const Native level = is_native ? Native::always : profile_.floats.of(fma);
+  std::vector<Name> results = names_of(totals);
+  const auto redo = [&] {
+    std::vector<Name> sums = names_of(totals);
+    for (const auto& [left, right] : steps) {
+      sums = soft(fma, {names_of(left), names_of(right), sums}, level != Native::never);
+    }
+    return sums;
+  };
+  if (level == Native::never) return settle(redo(), kFalse, {}, redo);
+
+  Name doubt = kFalse;
+  if (level == Native::normal) require(totals, kNormal, doubt);
+  const auto as_float = [&](const Name& bits) {
+    return is_native ? code_.let("bitcast<f32>({})", bits) : opaque(bits);
+  };
+  for (auto& [left, right] : steps) {
+    if (level == Native::normal) require_product(left, right, doubt);
+    for (size_t i = 0; i < results.size(); ++i) {
+      results[i] =
+          native(fma, {as_float(left[i].name), as_float(right[i].name), as_float(results[i])});
+    }
+  }
+  return settle(std::move(results), doubt, {}, redo);
+}
+
+}  // namespace samebits::wgsl
