@@ -76,7 +76,7 @@ class Analysis {
   [[nodiscard]] int loop_bits() const { return bits_for(profile.max_iterations) - 7; }
   /// The warp bits that bring a block to 2^`thread_bits` threads, if the device allows.
   [[nodiscard]] int warp_bits_for(int thread_bits) const {
-    return std::clamp(thread_bits - bits_for(profile.lanes), 0, bits_for(profile.max_warps));
+    return std::clamp(thread_bits - bits_for(profile.lanes), 0, bits_for(profile.busy_warps));
   }
   /// `wanted` elements for each lane, or fewer if the unrolled code would be too long.
   [[nodiscard]] int64_t affordable_items(int64_t wanted) const;

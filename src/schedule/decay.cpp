@@ -86,7 +86,10 @@ class NestedLanes {
         lead_(nesting.rows != kNone ? nesting.rows : analysis.lead_axis(analysis.parallel)),
         columns_(nesting.columns == lead_ ? kNone : nesting.columns),
         replays_(expressions_[nesting.outer].tier != Tier::exact) {
-    while (analysis.is_gpu() && std::ssize(warps_) < analysis.warp_bits_for(8)) {
+    // Each thread's share of a block is unrolled, so long code takes more threads.
+    const int share = analysis.profile.target == Target::cuda ? 4 : bits_for(analysis.affordable_items(16));
+    const int warps = std::min(bits_for(analysis.most(nesting.block)) - share, bits_for(analysis.profile.max_warps));
+    while (analysis.is_gpu() && std::ssize(warps_) < std::max(warps, analysis.warp_bits_for(8))) {
       warps_.push_back({warp, 2, static_cast<int>(warps_.size())});
     }
   }
@@ -99,8 +102,7 @@ class NestedLanes {
         if (analysis_.depends(factor, nesting_.block) || analysis_.depends(factor, analysis_.row))
           continue;
         // A dot reads whole steps.
-        const int bits = std::max(
-            {bits_for(analysis_.most(inner.axis)), 5, 2 + static_cast<int>(warps_.size())});
+        const int bits = std::max(bits_for(analysis_.most(inner.axis)), 5);
         // Half of the shared memory is for the weights.
         if ((analysis_.profile.lanes * int64_t{8} << bits) > analysis_.profile.shared_bytes)
           continue;
@@ -145,6 +147,7 @@ class NestedLanes {
   [[nodiscard]] Digits stash_digits(int registers, int bits) const {
     std::vector<Variable> variables(std::min(registers, bits));
     variables.insert(variables.end(), warps_.begin(), warps_.end());
+    variables.resize(std::min<size_t>(variables.size(), bits));
     Layout layout(analysis_);
     layout.add_digits(0, variables);
     layout.add(0, loop, (int64_t{1} << bits) / layout.span(0));
@@ -262,7 +265,9 @@ void run_decays(StageBuilder& builder,
 
 void generate_decay(const Analysis& analysis, bool plain, Kernel& kernel) {
   const Nesting nesting(analysis);
-  if (plain || nesting.outer == kNone) {
+  const bool fits = nesting.outer != kNone &&
+                    analysis.profile.lanes * analysis.most(nesting.block) * 8 <= analysis.profile.shared_bytes;
+  if (plain || !fits) {
     kernel.name = "decay";
     generate_lone_lanes(analysis, nesting, kernel);
   } else if (!generate_decay_on_cores(analysis, nesting, kernel)) {

@@ -35,13 +35,16 @@ class Builder:
     """Choices come from `random`, and extents from `sizes`, so that other sizes under the same seed
     give the same program wherever the shapes allow."""
 
-    def __init__(self, seed, sizes, limit):
+    def __init__(self, seed, sizes, limit, dtypes=DTYPES):
         self.random = random.Random(seed)
         self.sizes = sizes
         self.limit = limit
+        self.dtypes = dtypes
         self.steps = []
         self._stand_ins = {}  # Pending arrays, never computed, that give shapes and dtypes.
         self.main_dtype = self.random.choice(("float32",) * 7 + FLOATS + DTYPES)
+        if self.main_dtype not in dtypes:
+            self.main_dtype = "float32"
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -66,7 +69,7 @@ class Builder:
             array = sb.zeros(args[1], args[2])
         else:
             array = step.call(function_named(name), self._stand_ins.get)
-        require(array.size <= self.limit and array.ndim <= 6)
+        require(array.size <= self.limit and array.ndim <= 6 and array.dtype.name in self.dtypes)
         value = Value(len(self.steps), array.shape, array.dtype.name)
         self.steps.append(Step(value, name, args, options, pick))
         self._stand_ins[value] = array

@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import oracle
 from builder import Builder, Unsuitable
-from data import difference
+from data import DTYPES, difference
 from recipes import RECIPES
 from steps import INPUTS, Program, Step
 
@@ -84,14 +84,14 @@ def resized(seed, sizes, variant):
     return [size + variant * step for size, step in zip(sizes, (*growth, 0, 0), strict=True)]
 
 
-def generate(seed, variant=0, limit=LIMIT, sizes=None, names=None):
+def generate(seed, variant=0, limit=LIMIT, sizes=None, names=None, dtypes=DTYPES):
     """The program of a seed. Its variants are the same program at other sizes.
 
     `names` gives the operations to use, in order, in place of random ones.
     """
     draw = random.Random(f"{seed} program")
     sizes = resized(seed, sizes or draw_sizes(seed, limit), variant)
-    builder = Builder(seed, sizes, limit * (1 + variant))
+    builder = Builder(seed, sizes, limit * (1 + variant), dtypes)
     results = []
     with sb.default_device("reference"):
         for position in range(len(names) if names else draw.choice((1, 2, 3, *range(1, 11)))):
@@ -109,6 +109,11 @@ def generate(seed, variant=0, limit=LIMIT, sizes=None, names=None):
     outputs = tuple(value for value in results if draw.random() < 0.15 or value not in used)
     mode = draw.choice(("together", "together", "together", "jit", "apart"))
     return Program(tuple(builder.steps), outputs, mode).pruned()
+
+
+def dtypes_of(devices):
+    lacks_float64 = any("webgpu" in str(device) for device in devices)
+    return tuple(dtype for dtype in DTYPES if dtype != "float64" or not lacks_float64)
 
 
 def variants(seed):
@@ -149,10 +154,10 @@ def simpler_programs(program):
         yield dataclasses.replace(program, mode="together")
 
 
-def shrink(seed, program, fails):
+def shrink(seed, program, fails, dtypes=DTYPES):
     """A smaller program for which `fails` still holds."""
     for sizes in ([3, 2, 2, 2], [5, 4, 3, 2], [17, 8, 3, 2]):
-        if fails(smaller := generate(seed, sizes=sizes)):
+        if fails(smaller := generate(seed, sizes=sizes, dtypes=dtypes)):
             program = smaller
             break
     while smaller := next(filter(fails, simpler_programs(program)), None):
@@ -168,7 +173,7 @@ def report(seed, variant, program, device, fault):
             return False
         return find_fault(candidate, device, expected) is not None
 
-    small = shrink(seed, program, fails)
+    small = shrink(seed, program, fails, dtypes_of([device]))
     fault = find_fault(small, device) or fault
     return f"seed {seed}, variant {variant}, on {device}: {fault}\n{small}"
 
@@ -177,7 +182,7 @@ def check_seed(seed, devices, limit=LIMIT):
     """The reports of the failures of one seed, at all its sizes."""
     reports = {}
     for variant in variants(seed):
-        program = generate(seed, variant, limit)
+        program = generate(seed, variant, limit, dtypes=dtypes_of(devices))
         expected = None if list(devices) == ["numpy"] else program.run("reference")
         for device in devices:
             if device not in reports and (fault := find_fault(program, device, expected)):
