@@ -285,6 +285,7 @@ class Jax(Library):
 
 
 PEERS: dict[str, Callable[[str], Library]] = {
+    "cuda": lambda _: Samebits("cuda"),
     "numpy": NumPy,
     "eager": Torch,
     "compile": TorchCompile,

@@ -20,6 +20,8 @@ Result = dict[str, Any]
 BATCHES = 7
 BATCH_SECONDS = 0.02
 ROW_SECONDS = 300
+# Under Vulkan, a GPU that was idle takes this long to raise its clocks.
+WARM_SECONDS = 0.4
 # How many elements of a row are computed in float64: at each end if it is separable, else in all.
 PART_ELEMENTS = 2**18
 WHOLE_ELEMENTS = 2**25
@@ -31,7 +33,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def time_calls(library: Library, call: Callable[[], Array]) -> float:
+def time_calls(library: Library, call: Callable[[], Array], warm_seconds: float = 0) -> float:
     """Microseconds a call: the median of batches of back-to-back calls, with one wait a batch."""
 
     def batch(count: int) -> float:
@@ -41,7 +43,10 @@ def time_calls(library: Library, call: Callable[[], Array]) -> float:
         library.wait(call())
         return (time.perf_counter() - start) / count
 
+    start = time.perf_counter()
     batch(2)
+    while time.perf_counter() - start < warm_seconds:
+        batch(16)
     count = max(3, round(BATCH_SECONDS / batch(2)))
     return 1e6 * statistics.median(batch(count) for _ in range(BATCHES))
 
@@ -126,7 +131,7 @@ def footprint(sb: Any, call: Callable[[], Array], inputs: list[Array]) -> Result
     }
 
 
-def measure_workload(library: Library, workload: Workload) -> Result:
+def measure_workload(library: Library, workload: Workload, warm_seconds: float) -> Result:
     inputs = [library.random(spec, seed) for seed, spec in enumerate(workload.inputs)]
     if workload.inputs[-1].is_filter:
         inputs[-1] = library.lay_out_filter(inputs[-1])
@@ -137,7 +142,11 @@ def measure_workload(library: Library, workload: Workload) -> Result:
     error = check(library, workload, inputs, call())
     if not error <= tolerance(library, workload):
         return {"failure": f"the result is wrong: its relative error is {error:.3g}"}
-    result = {"us": time_calls(library, call), "first_call_ms": 1e3 * first, "error": error}
+    result = {
+        "us": time_calls(library, call, warm_seconds),
+        "first_call_ms": 1e3 * first,
+        "error": error,
+    }
     if isinstance(library, Samebits):
         result |= footprint(library.sb, call, inputs)
     return result
@@ -214,7 +223,7 @@ OVERHEADS = {
 }
 
 
-def main(name: str, device: str, shrink: str, *rows: str) -> None:
+def main(name: str, device: str, shrink: str, tier: str, *rows: str) -> None:
     # Whatever the libraries print goes to stderr.
     results = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -224,15 +233,18 @@ def main(name: str, device: str, shrink: str, *rows: str) -> None:
         for _ in rows:
             print(json.dumps({"failure": repr(error)}), file=results, flush=True)
         return
-    known = workloads(device.startswith("cuda"), int(shrink))
+    known = workloads(device.startswith(("cuda", "webgpu")), int(shrink))
+    warm_seconds = WARM_SECONDS if device.startswith("webgpu") else 0
     for row in rows:
         signal.alarm(ROW_SECONDS)
         try:
             if row in OVERHEADS and isinstance(library, Samebits):
                 result = OVERHEADS[row](library)
             else:
-                with library.math(known[row].tier):
-                    result = measure_workload(library, known[row]) | {"version": library.version}
+                with library.math(tier or known[row].tier):
+                    result = measure_workload(library, known[row], warm_seconds) | {
+                        "version": library.version
+                    }
         except Exception as error:
             # The device may be unusable now, so run.py starts a new process for the other rows.
             print(

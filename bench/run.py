@@ -16,13 +16,22 @@ from libraries import PEERS
 from measure import OVERHEADS, Result
 from workloads import workloads
 
-# Results by row, for each column: "samebits", a peer, or LATE_LOADS.
+# Results by row, for each column: "samebits", a peer, LATE_LOADS or SOFT_FLOAT.
 Columns = dict[str, dict[str, Result]]
 
 # samebits without its load scheduler. As a row, it asks for that column.
 LATE_LOADS = "late_loads"
+# Likewise, WebGPU without its driver's arithmetic.
+SOFT_FLOAT = "soft_float"
 WORKLOADS = list(workloads(gpu=True))
-ROWS = [*WORKLOADS, *OVERHEADS, LATE_LOADS]
+ROWS = [*WORKLOADS, *OVERHEADS, LATE_LOADS, SOFT_FLOAT]
+# What each kind of device runs by default.
+DEFAULT_PEERS = {
+    "cpu": ["numpy", "eager", "compile", "jax"],
+    "cuda": ["eager", "compile", "jax"],
+    "webgpu": ["cuda"],
+}
+DEFAULT_ROWS = {"webgpu": WORKLOADS[: WORKLOADS.index("matmul_f32")]}
 
 
 def measure(column: str, rows: list[str], options: argparse.Namespace) -> dict[str, Result]:
@@ -34,8 +43,17 @@ def measure(column: str, rows: list[str], options: argparse.Namespace) -> dict[s
     if column == LATE_LOADS:
         debug = [environment.get("SAMEBITS_DEBUG"), "late-loads"]
         environment["SAMEBITS_DEBUG"] = ",".join(filter(None, debug))
+    if column == SOFT_FLOAT:
+        environment["SAMEBITS_WEBGPU"] = "soft-float"
     script = Path(__file__).with_name("measure.py")
-    command = [sys.executable, str(script), column, options.device, str(options.shrink)]
+    command = [
+        sys.executable,
+        str(script),
+        column,
+        options.device,
+        str(options.shrink),
+        options.math,
+    ]
 
     results: dict[str, Result] = {}
 
@@ -92,7 +110,7 @@ def print_table(found: Result) -> None:
     timed = [name for name in columns if name != LATE_LOADS]
 
     def line(first: str, cells: Iterable[str]) -> None:
-        print(f"{first:<15}" + "".join(f"{cell:>10}" for cell in cells))
+        print(f"{first:<15}" + "".join(f"{cell:>11}" for cell in cells))
 
     def cell(value: float | None, form: str) -> str:
         return "-" if value is None else format(value, form)
@@ -130,8 +148,14 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--device", default="cpu", help="cpu (the default) or cuda[:n]")
-    add("--rows", type=names_among(ROWS), default=ROWS, help=f"some of {', '.join(ROWS)}")
+    add("--device", default="cpu", help="cpu (the default), cuda[:n] or webgpu[:n]")
+    add(
+        "--math",
+        default="",
+        choices=("exact", "tensor", "fast"),
+        help="in place of each row's tier",
+    )
+    add("--rows", type=names_among(ROWS), help=f"some of {', '.join(ROWS)}")
     add("--peers", type=names_among(list(PEERS)), help=f"none, or some of {', '.join(PEERS)}")
     add(
         "--json",
@@ -148,15 +172,16 @@ def main() -> int:
         help="smaller inputs, for a quick try",
     )
     options = parser.parse_args()
-    peers = options.peers
-    if peers is None:
-        peers = [name for name in PEERS if name != "numpy" or options.device == "cpu"]
+    kind = options.device.partition(":")[0]
+    peers = DEFAULT_PEERS.get(kind, []) if options.peers is None else options.peers
+    rows = DEFAULT_ROWS.get(kind, ROWS[:-1]) if options.rows is None else options.rows
 
-    timed = [row for row in options.rows if row in WORKLOADS]
-    overheads = [row for row in options.rows if row in OVERHEADS]
-    if LATE_LOADS in options.rows:
-        timed = timed or WORKLOADS
-        peers = [LATE_LOADS, *peers]
+    timed = [row for row in rows if row in WORKLOADS]
+    overheads = [row for row in rows if row in OVERHEADS]
+    for variant in (LATE_LOADS, SOFT_FLOAT):
+        if variant in rows:
+            timed = timed or DEFAULT_ROWS.get(kind, WORKLOADS)
+            peers = [variant, *peers]
     columns = {"samebits": measure("samebits", timed + overheads, options)}
     columns |= {name: measure(name, timed, options) for name in peers}
 

@@ -37,6 +37,7 @@ Pair to_pair(const Word& whole) {
 /// `(a * a_weight + b * b_weight) / divisor`, computed in float32 pairs and then rounded, so that
 /// 9 steps of 0.1 give the float32 nearest to 0.9.
 Word weighted_sum(double a, const Word& a_weight, double b, const Word& b_weight, double divisor) {
+  const Math exact(Tier::exact);
   const Pair u = to_pair(a_weight);
   const auto pair = [&](double value) {
     return Pair{u.high.parameter(high_part(value)), u.high.parameter(low_part(value))};

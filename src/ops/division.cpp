@@ -53,6 +53,7 @@ Word modular_power_of_two(const Word& exponent, const Word& modulus) {
 /// C's fmod, which is exact. With a = m * 2^i and b = n * 2^j, it is (m * 2^(i-j) mod n) * 2^j, so
 /// modular exponentiation replaces the usual loop over the exponents' difference.
 Word truncated_remainder(const Word& a, const Word& b) {
+  const Math exact(Tier::exact);
   const Word a_size = abs(a);
   const Word b_size = abs(b);
   const Decomposed dividend = decompose(a_size);

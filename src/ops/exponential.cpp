@@ -142,6 +142,7 @@ Word log(const Word& x) {
 }
 
 Word pow(const Word& base, const Word& exponent) {
+  const Math exact(Tier::exact);
   const Word size = abs(base);
   const Pair logarithm = precise_log(size);
   const Pair product = Pair{with_log_special_cases(size, logarithm.high), logarithm.low} * exponent;

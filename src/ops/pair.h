@@ -3,7 +3,8 @@
 #include "ops/word.h"
 
 /// Double-word arithmetic (Dekker, 1971): about 46 bits from float32 alone, since not every device
-/// has float64.
+/// has float64. Its users build it in the `exact` tier, since a driver may simplify it away in
+/// `fast`.
 namespace samebits::ops {
 
 /// The unevaluated sum of two floats, the second far smaller.

@@ -63,6 +63,7 @@ Word to_radians(const Word& fraction) {
 }
 
 Angle reduce_by_quarters(const Word& size) {
+  const Math exact(Tier::exact);
   const Word turns = quarter_turns(size);
   const Word nearest = ((turns >> 61).cast(DType::uint32) + 1) >> 1;
   const Word is_small = size < std::numbers::pi / 4;

@@ -228,11 +228,9 @@ int Analysis::code_size(ExpressionId id) const {
   const bool multiplies = expression.kind >= ExpressionKind::dot;
   const Operation operation = multiplies ? Operation::fma : expression.operation;
   if (operation == Operation::divide && size_of(expression.dtype) == 8) return kSoftFloat;
-  if (!rounds(operation, expression.dtype)) return 1;
-  if (expression.native && (multiplies || operation != Operation::fma)) return 1;
+  if (!rounds(operation, expression.dtype) || expression.native) return 1;
   const Native level = profile.floats.of(operation);
-  return level == Native::never ? kSoftFloat
-                                : (level == Native::normal && !expression.native ? 2 : 1);
+  return level == Native::never ? kSoftFloat : (level == Native::normal ? 2 : 1);
 }
 
 int64_t Analysis::affordable_items(int64_t wanted) const {

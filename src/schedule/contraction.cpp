@@ -154,7 +154,7 @@ void store_product(StageBuilder& builder, const Product& product, const Point& p
 
 void generate_contraction(const Analysis& analysis, bool plain, Kernel& kernel) {
   const Product product(analysis, analysis.row_folds()[0]);
-  const bool is_done = !plain && analysis.profile.async_copy &&
+  const bool is_done = !plain && analysis.is_gpu() &&
                        (generate_queued_product(analysis, product, kernel) ||
                         generate_staged_product(analysis, product, kernel));
   if (!is_done) generate_direct_product(analysis, product, plain, kernel);

@@ -48,7 +48,7 @@ Point Filling::within_tile_of(Point point) const {
 
 void Filling::fill(uint32_t region, const Point& point, std::vector<Affine> cell) const {
   const AxisId depth = builder_.analysis.nest.expressions[dot_].axis;
-  if (is_plain_load()) {
+  if (is_plain_load() && builder_.analysis.profile.async_copy) {
     Instruction copy = builder_.load(source_, point);
     const int64_t bytes =
         std::max<int64_t>(copy.count, 1) * builder_.analysis.element_bytes(source_);

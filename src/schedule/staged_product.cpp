@@ -1,5 +1,5 @@
 /// A GPU's products: each block streams tiles of both factors through rings in shared memory, a few
-/// steps ahead of the threads' register tiles.
+/// steps ahead of the threads' register tiles. Without asynchronous copies a ring is a single slot.
 #include <algorithm>
 
 #include "graph/orders.h"
@@ -14,6 +14,11 @@ using enum VariableKind;
 constexpr int64_t kSlots = 3;
 constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kLeastStep = 16;
+
+int64_t cell_bytes(const Analysis& analysis, const Factor& factor) {
+  return std::max<int64_t>(analysis.element_bytes(factor.source),
+                           analysis.profile.target == Target::webgpu ? 4 : 1);
+}
 
 /// How many bits of one factor's axis each part of a block counts.
 struct SideBits {
@@ -46,10 +51,16 @@ std::array<SideBits, 2> choose_tile(const Analysis& analysis, const Product& pro
     }
   };
   for (int bit = 0; bit < bits_for(analysis.profile.lanes); ++bit) grow(&SideBits::lanes, 5);
-  const int most_registers = analysis.element_bytes(product.dot) == 4 ? 3 : 2;
+  const bool is_roomy =
+      analysis.element_bytes(product.dot) == 4 && analysis.profile.unrolling >= 1024;
+  const int most_registers = is_roomy ? 3 : 2;
   const bool is_matrix = length[0] > 0 && length[1] > 0;
+  for (int bit = 0; bit < analysis.warp_bits_for(5); ++bit) grow(&SideBits::warps, 3);
   for (int bit = 0; bit < 2 && is_matrix; ++bit) grow(&SideBits::registers, most_registers);
-  for (int bit = 0; bit < 2 && has_blocks(2); ++bit) grow(&SideBits::warps, 2);
+  for (int bit = analysis.warp_bits_for(5); bit < analysis.warp_bits_for(7) && has_blocks(2);
+       ++bit) {
+    grow(&SideBits::warps, 3);
+  }
   for (int bit = 2; bit < 2 * most_registers && is_matrix && has_blocks(2); ++bit) {
     grow(&SideBits::registers, most_registers);
   }
@@ -69,7 +80,7 @@ class Ring {
         filling_(builder, dot, factor.source, along_depth_ ? depth : own,
                  along_depth_ ? own : depth, builder.layout.used_bits(warp)) {
     const Analysis& analysis = builder.analysis;
-    const int64_t vector = kVectorBytes / analysis.element_bytes(factor.source);
+    const int64_t vector = kVectorBytes / cell_bytes(analysis, factor);
     // Rows that start one vector apart, modulo the banks, can be read without conflicts.
     const bool staggers = along_depth_ ? own.span > 1 : analysis.has_cores_for(dot);
     const int64_t pitch = (along_depth_ ? depth : own).span + (staggers ? vector : 0);
@@ -80,6 +91,10 @@ class Ring {
                         {own.span, along_depth_ ? pitch : 1},
                         {depth.span, along_depth_ ? 1 : pitch}},
          .ring = true});
+    if (analysis.profile.async_copy) return;
+    Region& region = builder.kernel.regions.back();
+    region.dimensions.erase(region.dimensions.begin());
+    region.ring = false;
   }
 
   /// Starts moving the tile with that sequence number into its slot.
@@ -101,9 +116,12 @@ class Ring {
 
  private:
   [[nodiscard]] std::vector<Affine> cell_at(const Point& point, const Affine& sequence) const {
-    return {sequence,
-            own_.axis == kNone ? Affine{} : part_within(point[own_.axis], {.extent = own_.span}),
-            part_within(point[depth_.axis], {.extent = depth_.span})};
+    std::vector cell{
+        sequence,
+        own_.axis == kNone ? Affine{} : part_within(point[own_.axis], {.extent = own_.span}),
+        part_within(point[depth_.axis], {.extent = depth_.span})};
+    if (!builder_.kernel.regions[region_].ring) cell.erase(cell.begin());
+    return cell;
   }
 
   /// Applies the casts that lead from the source to `expression`.
@@ -129,10 +147,10 @@ class Ring {
 void lay_out_side(const Analysis& analysis, const Factor& factor, SideBits bits, Layout& layout) {
   if (factor.axis == kNone) return;
   // Registers come first where that makes a vector in shared memory.
-  const int vector = factor.runs_along_row
-                         ? 0
-                         : std::min(bits.registers,
-                                    bits_for(kVectorBytes / analysis.element_bytes(factor.source)));
+  const int vector =
+      factor.runs_along_row
+          ? 0
+          : std::min(bits.registers, bits_for(kVectorBytes / cell_bytes(analysis, factor)));
   layout.add_bits(factor.axis, unrolled, vector);
   layout.add_bits(factor.axis, lane, bits.lanes);
   layout.add_bits(factor.axis, unrolled, bits.registers - vector);
@@ -154,6 +172,11 @@ int64_t lay_out_lanes(const Analysis& analysis, const Product& product, Layout& 
   const bool starves = 4 * layout.parallel_tiles() < analysis.profile.units && depth > kDotSegment;
   if (layout.free_lanes() > 0 || depth <= kLeastStep || starves || !(shares_both || turns_rows))
     return 0;
+  constexpr int kLeastTile = 128;  // Products in one step.
+  if (!analysis.profile.async_copy)
+    return shares_both && analysis.code_size(product.dot) * kLeastTile <= analysis.profile.unrolling
+               ? 4
+               : 0;
   return sides[0].registers + sides[1].registers > 4
              ? 16
              : std::max<int64_t>(kVectorBytes / narrowest, 8);
@@ -176,7 +199,9 @@ void lay_out_fragments(const Analysis& analysis, AxisId rows, AxisId columns, La
 /// block takes a small slot.
 int64_t choose_step(const Analysis& analysis, const Layout& layout, int64_t bytes_per_step) {
   constexpr int64_t kSlotBytes = 32 << 10;
-  const int64_t slot_bytes = std::min(kSlotBytes, (kSlotBytes / 4) << layout.used_bits(warp));
+  const int64_t slot_bytes = analysis.profile.async_copy
+                                 ? std::min(kSlotBytes, (kSlotBytes / 4) << layout.used_bits(warp))
+                                 : 0;
   int64_t step = kLeastStep;
   while (2 * step * bytes_per_step <= slot_bytes &&
          4 * step <= std::min(analysis.most(analysis.row), 2 * kDotChain)) {
@@ -200,7 +225,8 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
   Layout layout(analysis);
   if (on_cores) lay_out_fragments(analysis, factors[0].axis, factors[1].axis, layout);
   const int64_t registers = on_cores ? 32 : lay_out_lanes(analysis, product, layout);
-  if (registers == 0) return false;
+  if (registers == 0 || bits_for(analysis.most(row) / registers) > analysis.loop_bits() + 5)
+    return false;
 
   std::array<TileSide, 2> sides;
   int64_t bytes = 0;
@@ -220,11 +246,12 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
   for (size_t side = 0; side < 2 && analysis.most(row) > step; ++side) {
     rings.emplace_back(builder, product.dot, factors.at(side), sides.at(side), TileSide{row, step});
   }
+  const bool streams = !rings.empty() && analysis.profile.async_copy;
   const auto fill = [&](const Affine& sequence) {
     for (const Ring& ring : rings) ring.fill(sequence);
-    builder.append({.opcode = Opcode::commit});
+    if (streams) builder.append({.opcode = Opcode::commit});
   };
-  if (!rings.empty()) {
+  if (streams) {
     fill({.terms = {{builder.open_loop(kSlots - 1), 1}}});
     builder.close_loops();
   }
@@ -233,9 +260,10 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
   const LoopHook advance = [&](const Digit& digit, const Point&) {
     if (digit.stride >= step) add_term(sequence, digit.variable, digit.stride / step);
     if (digit.stride != step) return;
-    builder.append({.opcode = Opcode::wait, .count = kSlots - 2});
+    if (streams) builder.append({.opcode = Opcode::wait, .count = kSlots - 2});
     builder.barrier();
-    fill({kSlots - 1, sequence.terms});
+    fill({streams ? kSlots - 1 : 0, sequence.terms});
+    if (!streams) builder.barrier();
   };
   const auto source = [&](size_t side) -> FactorSource {
     if (rings.empty()) return computed(builder, product.dot, factors.at(side).expression);
@@ -248,7 +276,7 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
           : in_lanes(builder, source(0), source(1));
   const ValueId total =
       contract(builder, product.dot, digits, builder.point(), accumulation, advance);
-  if (!rings.empty()) builder.append({.opcode = Opcode::wait});
+  if (streams) builder.append({.opcode = Opcode::wait});
   if (on_cores) widen_stores(builder, sides[1].axis);
   store_product(builder, product, builder.point(), total);
   builder.commit();

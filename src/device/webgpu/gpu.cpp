@@ -20,9 +20,9 @@ constexpr uint64_t kUniform = 0x40;
 constexpr uint64_t kStorage = 0x80;
 
 /// A batch's uniform words. Each dispatch's start at a multiple of 256 bytes.
-constexpr size_t kBatchWords = 16384;
+constexpr size_t kBatchWords = 4096;
 constexpr size_t kAlignedWords = 64;
-constexpr size_t kBatchesUnderWay = 64;
+constexpr size_t kBatchesUnderWay = 16;
 constexpr size_t kTransferBytes = size_t{16} << 20;
 
 /// The library reports from within the call that fails.
@@ -180,8 +180,8 @@ void Gpu::upload(const Buffer& buffer, std::span<const std::byte> bytes) {
 void Gpu::download(std::span<std::byte> bytes, const Buffer& buffer, uint64_t offset) {
   const auto lock = enter();
   Handle staging = staging_->handle.get();
-  const auto receive = [](uint32_t status, Text message, void*, void*) {
-    if (status != kSuccess) note(Report::Kind::lost, message);
+  const auto receive = [](uint32_t status, Text, void* state, void*) {
+    *static_cast<uint32_t*>(state) = status;
   };
   for (size_t done = 0; done < bytes.size(); done += kTransferBytes) {
     const size_t length = std::min(bytes.size() - done, kTransferBytes);
@@ -189,9 +189,11 @@ void Gpu::download(std::span<std::byte> bytes, const Buffer& buffer, uint64_t of
     end_pass();
     library_.copy(encoder(), buffer.handle.get(), offset + done, staging, 0, padded);
     submit();
-    library_.map(staging, kMapRead, 0, padded, {.function = receive});
+    map_status_ = 0;
+    library_.map(staging, kMapRead, 0, padded, {.function = receive, .state = &map_status_});
     require("copy from the device", true);
     library_.poll(device_, 1, nullptr);
+    if (map_status_ != kSuccess) note(Report::Kind::lost, {});
     require("copy from the device", true);
     std::memcpy(&bytes[done], library_.mapped_range(staging, 0, padded), length);
     library_.unmap(staging);
@@ -272,23 +274,28 @@ void Gpu::submit() {
   require("launch a batch of kernels", true);
   Handle batch = commands.get();
   under_way_.push_back(library_.submit(queue_, 1, &batch));
+  const auto on_end = [](uint32_t, Text, void* batches, void*) {
+    static_cast<Batches*>(batches)->pop_front();
+  };
+  library_.when_done(queue_, {.function = on_end, .state = &under_way_});
   if (under_way_.size() > kBatchesUnderWay) {
-    library_.poll(device_, 1, &under_way_.front());
-    under_way_.pop_front();
+    const uint64_t oldest = under_way_.front();
+    library_.poll(device_, 1, &oldest);
   }
   require("launch a batch of kernels", true);
 }
 
 void Gpu::flush() {
   const auto lock = enter();
-  submit();
+  if (!under_way_.empty()) library_.poll(device_, 0, nullptr);
+  if (under_way_.empty()) submit();
 }
 
 void Gpu::synchronize() {
   const auto lock = enter();
   submit();
   library_.poll(device_, 1, nullptr);
-  under_way_.clear();
+
   require("wait for the device", true);
 }
 

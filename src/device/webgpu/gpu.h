@@ -64,22 +64,27 @@ class Gpu {
   void dispatch(const Pipeline& pipeline, std::span<const uint32_t> uniforms,
                 std::span<const Window> windows, std::array<uint32_t, 2> grid);
 
-  /// Starts the batch.
+  /// Starts the batch if the device is idle. Otherwise it may as well grow, since each costs a
+  /// pause.
   void flush();
   void synchronize();
   /// Loses the device.
   void destroy();
 
  private:
+  using Batches = std::deque<uint64_t>;
+
   std::unique_lock<std::mutex> enter();
   std::unique_ptr<Buffer> create_buffer(uint64_t bytes, uint64_t usage);
   Handle encoder();
   void end_pass();
   void submit();
+
   /// Throws if the calls since the last one failed.
   void require(std::string_view action, bool is_fatal);
 
   const Library& library_;
+
   Handle device_ = nullptr;  ///< Like a device's context, it lives until the process ends.
   Handle queue_ = nullptr;
   std::mutex mutex_;
@@ -89,7 +94,9 @@ class Gpu {
   std::vector<uint32_t> uniforms_;
   Owned encoder_;
   Owned pass_;
-  std::deque<uint64_t> under_way_;
+  // Callbacks change these, from within calls that hold the mutex.
+  Batches under_way_;
+  uint32_t map_status_ = 0;
 };
 
 }  // namespace samebits::webgpu

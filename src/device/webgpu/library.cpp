@@ -80,6 +80,7 @@ std::string find_functions(void* file, Library& library) {
   find(library.copy, "wgpuCommandEncoderCopyBufferToBuffer");
   find(library.finish, "wgpuCommandEncoderFinish");
   find(library.submit, "wgpuQueueSubmitForIndex");
+  find(library.when_done, "wgpuQueueOnSubmittedWorkDone");
   find(library.write, "wgpuQueueWriteBuffer");
   find(library.map, "wgpuBufferMapAsync");
   find(library.mapped_range, "wgpuBufferGetConstMappedRange");

@@ -95,6 +95,11 @@ Name Code::shared(std::string expression) {
   return entry->second;
 }
 
+void Code::know(std::string expression, const Name& value) {
+  if (shared_.try_emplace(expression, value).second)
+    scopes_.back().push_back(std::move(expression));
+}
+
 Name Code::snapshot(std::string_view expression) {
   Name name = fmt::format("v{}", names_++);
   line("let {} = {};", name, expression);

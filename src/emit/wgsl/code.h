@@ -39,6 +39,8 @@ class Code {
   void line(fmt::format_string<Parts...> form, Parts&&... parts) {
     add_line(fmt::format(form, std::forward<Parts>(parts)...));
   }
+  /// Tells `let` that an expression has a value already.
+  void know(std::string expression, const Name& value);
   /// What an expression of variables or of written memory gives here.
   Name snapshot(std::string_view expression);
   Name variable(std::string_view initial);

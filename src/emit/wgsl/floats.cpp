@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 #include <utility>
 
 #include "emit/wgsl/layout.h"
@@ -14,6 +15,7 @@ using enum Operation;
 /// No multiple of 2^kNormal is subnormal, and rounding keeps a sum of such multiples one.
 constexpr int kNormal = -126;
 constexpr int kFractionBits = 23;
+constexpr int kPrecision = 24;
 constexpr int kBias = 127;
 
 std::vector<Name> names_of(const Tile& tile) {
@@ -27,7 +29,7 @@ int quantum_of(const Tile& tile) { return std::ranges::min(tile, {}, &Element::q
 
 /// The least exponent, if all are constants so large that a subnormal cannot change a sum with one.
 std::optional<int> large_constant(const Tile& tile) {
-  constexpr int kLarge = -70;
+  constexpr int kLarge = kNormal + (2 * kPrecision);
   const std::optional<int> least = std::ranges::min(tile, {}, &Element::exponent).exponent;
   return least >= kLarge ? least : std::nullopt;
 }
@@ -49,7 +51,8 @@ Element constant(Code& code, DType dtype, Bits bits) {
   return element;
 }
 
-Name Floats::opaque(const Name& bits, char zero) {
+Name Floats::as_float(const Name& bits, bool is_native, char zero) {
+  if (is_native) return code_.let("bitcast<f32>({})", bits);
   const Name zeros = uniform(code_, UniformPairs::kZeros, DType::uint64);
   return code_.let("bitcast<f32>({} ^ {}.{})", bits, zeros, zero);
 }
@@ -96,66 +99,78 @@ std::vector<Name> Floats::soft(Operation operation, const std::vector<std::vecto
   return results;
 }
 
-/// Adds to `doubt` whatever it takes to know that the tile has that quantum.
-void Floats::require(Tile& tile, int quantum, Name& doubt) {
-  std::vector<Name> seen;
+/// A lower bound on the exponent fields of the elements that are not zero.
+Name Floats::least_field(const Tile& tile) {
+  std::vector<Name> names = names_of(tile);
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
   Name least;
-  for (Element& element : tile) {
-    const bool is_known = element.quantum >= quantum;
-    const Name& subject = is_known ? element.doubt : element.name;
-    element.quantum = std::max(element.quantum, quantum);
-    if (std::ranges::count(seen, subject) != 0) continue;
-    seen.push_back(subject);
-    if (is_known) {
-      doubt = code_.either(doubt, element.doubt);
-      continue;
-    }
+  for (const Name& name : names) {
     // This orders magnitudes, but for zero, which comes last.
-    const Name rank = code_.let("{} * 2u - 1u", element.name);
+    const Name rank = code_.let("{} * 2u - 1u", name);
     least = least.empty() ? rank : code_.let("min({}, {})", least, rank);
   }
-  if (least.empty()) return;
-  const int64_t threshold = int64_t{quantum + kFractionBits + kBias} << (kFractionBits + 1);
-  doubt = code_.either(doubt, code_.let("{} < {}", least, word(threshold - 1)));
+  return code_.let("{} >> 24u", least);
 }
 
-/// Returns the products' quantum. A factor that is known to be coarse leaves room for the other.
-int Floats::require_product(Tile& left, Tile& right, Name& doubt) {
-  const bool left_first = quantum_of(left) >= quantum_of(right);
-  Tile& coarse = left_first ? left : right;
-  require(coarse, kNormal / 2, doubt);
-  require(left_first ? right : left, std::max(kNormal - quantum_of(coarse), kNormal), doubt);
-  return std::min(quantum_of(left) + quantum_of(right), kBias);
+void Floats::inherit(const Tile& tile, Name& doubt) {
+  std::set<Name> doubts;
+  for (const Element& element : tile) doubts.insert(element.doubt);
+  for (const Name& each : doubts) doubt = code_.either(doubt, each);
+}
+
+/// Adds to `doubt` whatever it takes to know that no element is subnormal or, with `as_term`, that
+/// all are multiples of 2^kNormal.
+void Floats::require(const Tile& tile, bool as_term, Name& doubt) {
+  if (quantum_of(tile) >= kNormal) {
+    inherit(tile, doubt);
+  } else {
+    doubt = code_.either(doubt,
+                         code_.let("{} < {}u", least_field(tile), as_term ? 1 + kFractionBits : 1));
+  }
+}
+
+/// The same for the factors and for their exact products. Returns the products' quantum.
+int Floats::require_product(const Tile& left, const Tile& right, bool as_term, Name& doubt) {
+  require(left, false, doubt);
+  require(right, false, doubt);
+  const int quantum = quantum_of(left) + quantum_of(right);
+  if (std::min({quantum, quantum_of(left), quantum_of(right)}) >= kNormal)
+    return std::min(quantum, kBias);
+  const int least = kBias + 1 + (as_term ? 2 * kFractionBits : 0);
+  doubt =
+      code_.either(doubt, code_.let("{} + {} < {}u", least_field(left), least_field(right), least));
+  return as_term ? kNormal : Element::kAnyQuantum;
 }
 
 /// Finds when a driver that flushes may be wrong, and returns what is known of the results.
-Element Floats::screen(Operation operation, std::vector<Tile>& operands, Name& doubt) {
-  const auto require_normal = [&] {
-    for (Tile& operand : operands) require(operand, kNormal, doubt);
+Element Floats::screen(Operation operation, const std::vector<Tile>& operands, Name& doubt) {
+  const auto require_all = [&](bool as_terms) {
+    for (const Tile& operand : operands) require(operand, as_terms, doubt);
   };
+  const auto as_term = [](const Tile& tile) { return std::max(quantum_of(tile), kNormal); };
   // A sum that nearly cancels a constant has a term about as large, whose bits end not far below.
   if (operation == add || operation == subtract) {
     for (const Tile& operand : operands) {
-      if (const std::optional<int> large = large_constant(operand)) {
-        return {.quantum = *large - (kFractionBits + 1)};
-      }
+      if (const std::optional<int> large = large_constant(operand))
+        return {.quantum = *large - kPrecision};
     }
-    require_normal();
-    return {.quantum = std::min(quantum_of(operands[0]), quantum_of(operands[1])), .doubt = doubt};
+    require_all(true);
+    return {.quantum = std::min(as_term(operands[0]), as_term(operands[1])), .doubt = doubt};
   }
   if (operation == divide || operation == sqrt) {
-    require_normal();
+    require_all(false);
     return {};
   }
   if (const std::optional<int> large =
           operation == fma ? large_constant(operands[2]) : std::nullopt) {
-    require_normal();
-    return {.quantum = *large - (2 * (kFractionBits + 2))};
+    require_all(false);
+    return {.quantum = *large - (2 * kPrecision)};
   }
-  const int quantum = require_product(operands[0], operands[1], doubt);
+  const int quantum = require_product(operands[0], operands[1], operation == fma, doubt);
   if (operation == multiply) return {.quantum = quantum, .doubt = doubt};
-  require(operands[2], kNormal, doubt);
-  return {.quantum = std::min(quantum, quantum_of(operands[2])), .doubt = doubt};
+  require(operands[2], true, doubt);
+  return {.quantum = std::min(quantum, as_term(operands[2])), .doubt = doubt};
 }
 
 template <typename Redo>
@@ -172,12 +187,10 @@ Tile Floats::settle(std::vector<Name> results, const Name& doubt, const Element&
   return tile;
 }
 
-Tile Floats::apply(Operation operation, bool is_native, std::vector<Tile> operands) {
+Tile Floats::apply(Operation operation, bool is_native, const std::vector<Tile>& operands) {
   std::vector<std::vector<Name>> names(operands.size());
   std::ranges::transform(operands, names.begin(), names_of);
-  // The library's functions count on an fma that rounds once, in `fast` too.
-  Native level = profile_.floats.of(operation);
-  if (is_native && (operation != fma || level != Native::never)) level = Native::always;
+  const Native level = is_native ? Native::always : profile_.floats.of(operation);
   const auto redo = [&] { return soft(operation, names, level != Native::never); };
   if (level == Native::never) return settle(redo(), kFalse, {}, redo);
 
@@ -189,10 +202,8 @@ Tile Floats::apply(Operation operation, bool is_native, std::vector<Tile> operan
     std::vector<Name> floats;
     for (const std::vector<Name>& operand : names) {
       // With a zero of its own, the second operand is never seen to be the first.
-      const bool is_factor = (operation == multiply || operation == fma) && floats.size() < 2;
-      floats.push_back(is_native && is_factor
-                           ? code_.let("bitcast<f32>({})", operand[i])
-                           : opaque(operand[i], may_cancel && !floats.empty() ? 'y' : 'x'));
+
+      floats.push_back(as_float(operand[i], is_native, may_cancel && !floats.empty() ? 'y' : 'x'));
     }
     results.push_back(native(operation, floats));
     if (operation != divide || level != Native::normal) continue;
@@ -202,7 +213,8 @@ Tile Floats::apply(Operation operation, bool is_native, std::vector<Tile> operan
   return settle(std::move(results), doubt, known, redo);
 }
 
-Tile Floats::add_products(bool is_native, Tile totals, std::vector<std::array<Tile, 2>> steps) {
+Tile Floats::add_products(bool is_native, const Tile& totals,
+                          const std::vector<std::array<Tile, 2>>& steps) {
   const Native level = is_native ? Native::always : profile_.floats.of(fma);
   std::vector<Name> results = names_of(totals);
   const auto redo = [&] {
@@ -215,15 +227,14 @@ Tile Floats::add_products(bool is_native, Tile totals, std::vector<std::array<Ti
   if (level == Native::never) return settle(redo(), kFalse, {}, redo);
 
   Name doubt = kFalse;
-  if (level == Native::normal) require(totals, kNormal, doubt);
-  const auto as_float = [&](const Name& bits) {
-    return is_native ? code_.let("bitcast<f32>({})", bits) : opaque(bits);
-  };
-  for (auto& [left, right] : steps) {
-    if (level == Native::normal) require_product(left, right, doubt);
+  if (level == Native::normal) require(totals, true, doubt);
+
+  for (const auto& [left, right] : steps) {
+    if (level == Native::normal) require_product(left, right, true, doubt);
     for (size_t i = 0; i < results.size(); ++i) {
       results[i] =
-          native(fma, {as_float(left[i].name), as_float(right[i].name), as_float(results[i])});
+          native(fma, {as_float(left[i].name, is_native), as_float(right[i].name, is_native),
+                       as_float(results[i], is_native)});
     }
   }
   return settle(std::move(results), doubt, {}, redo);

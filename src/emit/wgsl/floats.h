@@ -36,18 +36,21 @@ class Floats {
   Floats(Code& code, const Profile& profile) : code_(code), profile_(profile) {}
 
   /// `is_native` marks the `fast` tier, which takes the driver's results as they are.
-  Tile apply(Operation operation, bool is_native, std::vector<Tile> operands);
+  Tile apply(Operation operation, bool is_native, const std::vector<Tile>& operands);
   /// Adds the products of each step's two tiles to the totals, in turn, by one fma each.
-  Tile add_products(bool is_native, Tile totals, std::vector<std::array<Tile, 2>> steps);
+  Tile add_products(bool is_native, const Tile& totals,
+                    const std::vector<std::array<Tile, 2>>& steps);
 
  private:
-  Name opaque(const Name& bits, char zero = 'x');
+  Name as_float(const Name& bits, bool is_native, char zero = 'x');
   Name native(Operation operation, const std::vector<Name>& floats);
   std::vector<Name> soft(Operation operation, const std::vector<std::vector<Name>>& operands,
                          bool is_rare);
-  void require(Tile& tile, int quantum, Name& doubt);
-  int require_product(Tile& left, Tile& right, Name& doubt);
-  Element screen(Operation operation, std::vector<Tile>& operands, Name& doubt);
+  Name least_field(const Tile& tile);
+  void inherit(const Tile& tile, Name& doubt);
+  void require(const Tile& tile, bool as_term, Name& doubt);
+  int require_product(const Tile& left, const Tile& right, bool as_term, Name& doubt);
+  Element screen(Operation operation, const std::vector<Tile>& operands, Name& doubt);
   template <typename Redo>
   Tile settle(std::vector<Name> results, const Name& doubt, const Element& known, Redo redo);
 

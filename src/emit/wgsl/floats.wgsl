@@ -164,18 +164,9 @@ fn less_equal_f32(a: u32, b: u32) -> bool {
   return (rank_of(a) <= rank_of(b)) & !is_nan(a) & !is_nan(b);
 }
 
-// As signed integers, a NaN without a sign is the largest. As unsigned ones, one with a sign is.
-fn maximum_f32(a: u32, b: u32) -> u32 {
-  let top = u32(max(i32(a), i32(b)));
-  let bottom = max(a, b);
-  return select(select(top, min(a, b), is_negative(top)), bottom, bottom > (SIGN | INFINITY));
-}
-
-fn minimum_f32(a: u32, b: u32) -> u32 {
-  let top = max(i32(a), i32(b));
-  let bottom = max(a, b);
-  return select(select(min(a, b), bottom, is_negative(bottom)), u32(top), top > i32(INFINITY));
-}
+// As a signed integer this has the float's order, with -0 below +0 and NaNs at both ends. It is its
+// own inverse.
+fn ordered(a: u32) -> u32 { return a ^ (sign_fill(a) >> 1u); }
 
 fn f32_from_u64(a: vec2u) -> u32 { return normalized_64(0u, 190, a); }
 

@@ -133,8 +133,7 @@ Tile Folds::add_products(ValueId id, Tile totals) {
   const DType dtype = frame_.instruction(instruction.operands[1]).dtype;
   const bool replays = is_tensor_product(frame_.kernel.nest, instruction);
   if (is_float(dtype) && !replays) {
-    return frame_.floats.add_products(frame_.expression(id).native, std::move(totals),
-                                      std::move(steps));
+    return frame_.floats.add_products(frame_.expression(id).native, totals, steps);
   }
   for (size_t i = 0; i < totals.size(); ++i) {
     std::array<Tile, 2> factors;

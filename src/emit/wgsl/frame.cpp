@@ -34,11 +34,11 @@ Tile Frame::gather(ValueId shape, const std::function<Element()>& make) {
   return tile;
 }
 
-Tile Frame::apply(ValueId id, DType source, std::vector<Tile> operands) {
+Tile Frame::apply(ValueId id, DType source, const std::vector<Tile>& operands) {
   const Operation operation = instruction(id).operation;
   const DType dtype = instruction(id).dtype;
   if (rounds(operation, dtype)) {
-    return floats.apply(operation, expression(id).native, std::move(operands));
+    return floats.apply(operation, expression(id).native, operands);
   }
   Tile results(operands[0].size());
   Tile each(operands.size());

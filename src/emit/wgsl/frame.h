@@ -36,7 +36,7 @@ class Frame {
   void define(ValueId id, const std::function<Element()>& make) { tiles[id] = gather(id, make); }
 
   /// Instruction `id`'s operation, on tiles of one size. `source` is the dtype of the last.
-  Tile apply(ValueId id, DType source, std::vector<Tile> operands);
+  Tile apply(ValueId id, DType source, const std::vector<Tile>& operands);
   /// The element of the lane whose number is `lane`, an expression of the own `lane`.
   Element shuffle(DType dtype, const Element& element, std::string_view lane);
 

@@ -67,6 +67,21 @@ Name on_integers(Code& code, Operation operation, DType dtype, const Name& a, co
   }
 }
 
+/// An offset wraps the NaNs of the losing end round to the winning one.
+Name extreme(Code& code, Operation operation, const Name& a, const Name& b) {
+  constexpr int64_t kNans = 0x7FFFFF;
+  const Name offset = word(operation == maximum ? -kNans : kNans);
+  const auto key = [&](const Name& bits) {
+    return fmt::format("i32(ordered({}) + {})", bits, offset);
+  };
+  const Name left = code.let("{}", key(a));
+  const Name best =
+      code.let("{}({}, {})", operation == maximum ? "max" : "min", left, code.let("{}", key(b)));
+  Name result = code.let("ordered(u32({}) - {})", best, offset);
+  code.know(key(result), best);
+  return result;
+}
+
 Element on_floats(Code& code, Operation operation, Element a, const Name& b) {
   const auto rough = [&](std::string_view function) -> Element {
     return {code.let("bitcast<u32>({}(bitcast<f32>({})))", function, a.name)};
@@ -74,6 +89,8 @@ Element on_floats(Code& code, Operation operation, Element a, const Name& b) {
   switch (operation) {
     case negate: a.name = code.let("{} ^ SIGN", a.name); return a;
     case absolute: a.name = code.let("{} & MAGNITUDE", a.name); return a;
+    case minimum:
+    case maximum: return {extreme(code, operation, a.name, b)};
     case floor:
     case round: return {code.let("{}_f32({})", name_of(operation), a.name), 0};
     case rough_exp2: return rough("exp2");

@@ -140,7 +140,7 @@ class StageEmitter {
     std::vector<Tile> operands(operand_count(map.operation));
     for (size_t i = 0; i < operands.size(); ++i) operands[i] = frame_.operand_tile(id, i, id);
     const DType source = frame_.instruction(map.operands.at(operands.size() - 1)).dtype;
-    frame_.tiles[id] = frame_.apply(id, source, std::move(operands));
+    frame_.tiles[id] = frame_.apply(id, source, operands);
   }
 
   void emit(ValueId id) {
