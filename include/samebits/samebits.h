@@ -8,6 +8,7 @@
 #include <samebits/dtype.h>
 #include <samebits/error.h>
 #include <samebits/io.h>
+#include <samebits/loops.h>
 #include <samebits/nn.h>
 #include <samebits/operand.h>
 #include <samebits/ops.h>

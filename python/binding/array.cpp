@@ -1,5 +1,6 @@
 // The Array type: its attributes, operators and subscripts, and copies to and from the host.
 
+#include <samebits/loops.h>
 #include <samebits/ops.h>
 
 #include <cfenv>
@@ -68,6 +69,7 @@ int kind_rank(DType dtype) {
 
 /// The result of `target op= other`, which as in NumPy keeps the target's shape and dtype.
 Array fit_in_place(const Array& result, const Array& target, std::string_view name) {
+  if (detail::is_number(target)) return result;
   constexpr std::string_view kFix = "write x = x + y in place of x += y.";
   if (result.shape() != target.shape()) {
     throw Error(ErrorKind::value,

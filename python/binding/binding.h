@@ -81,6 +81,7 @@ Tier current_tier();
 
 void define_errors();
 void define_array(nb::module_& module);
+void define_loops(nb::module_& module);
 void define_operations(nb::module_& module);
 void define_runtime(nb::module_& module);
 void define_tracing(nb::module_& module);

@@ -29,6 +29,7 @@ NB_MODULE(_core, module) {
   module.def("connect", connect);
   define_errors();
   define_array(module);
+  define_loops(module);
   define_operations(module);
   define_runtime(module);
   define_tracing(module);

@@ -101,6 +101,7 @@ from ._elementwise import (
 )
 from ._errors import Error
 from ._host import asarray
+from ._loops import build, fold
 from ._reductions import (
     all,
     any,
@@ -191,21 +192,21 @@ __all__ = [
     "all", "amax", "amin", "any", "arange", "argmax", "argmin", "array", "asarray", "astype",
     "bfloat16", "bitcast", "bits", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
     "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays",
-    "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip", "concat", "concatenate",
-    "copysign", "cos", "cumprod", "cumsum", "cumulative_max", "cumulative_min", "cumulative_prod",
-    "cumulative_sum", "default_device", "devices", "digest", "divide", "e", "empty", "empty_like",
-    "equal", "erf", "eval", "exp", "expand_dims", "explain", "eye", "finfo", "flip", "float16",
-    "float32", "float64", "floor", "floor_divide", "fma", "full", "full_like", "greater",
-    "greater_equal", "iinfo", "inf", "int8", "int16", "int32", "int64", "invert", "isdtype",
-    "isfinite", "isinf", "isnan", "jit", "left_shift", "less", "less_equal", "linspace", "load",
-    "log", "logical_and", "logical_not", "logical_or", "logical_xor", "math", "matmul",
-    "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "moveaxis", "multiply",
-    "nan", "negative", "newaxis", "nn", "not_equal", "ones", "ones_like", "pad", "permute_dims",
-    "pi", "positive", "pow", "power", "prod", "random", "reciprocal", "remainder", "repeat",
-    "reset_peak_bytes", "reshape", "result_type", "right_shift", "roll", "round", "save", "sign",
-    "signbit", "sin", "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract",
-    "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tanh", "tile", "transpose",
-    "tril", "triu", "true_divide", "trunc", "uint8", "uint16", "uint32", "uint64", "unstack", "var",
-    "where", "zeros", "zeros_like",
+    "broadcast_shapes", "broadcast_to", "build", "can_cast", "ceil", "clip", "concat",
+    "concatenate", "copysign", "cos", "cumprod", "cumsum", "cumulative_max", "cumulative_min",
+    "cumulative_prod", "cumulative_sum", "default_device", "devices", "digest", "divide", "e",
+    "empty", "empty_like", "equal", "erf", "eval", "exp", "expand_dims", "explain", "eye", "finfo",
+    "flip", "float16", "float32", "float64", "floor", "floor_divide", "fma", "fold", "full",
+    "full_like", "greater", "greater_equal", "iinfo", "inf", "int16", "int32", "int64", "int8",
+    "invert", "isdtype", "isfinite", "isinf", "isnan", "jit", "left_shift", "less", "less_equal",
+    "linspace", "load", "log", "logical_and", "logical_not", "logical_or", "logical_xor", "math",
+    "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "moveaxis",
+    "multiply", "nan", "negative", "newaxis", "nn", "not_equal", "ones", "ones_like", "pad",
+    "permute_dims", "pi", "positive", "pow", "power", "prod", "random", "reciprocal", "remainder",
+    "repeat", "reset_peak_bytes", "reshape", "result_type", "right_shift", "roll", "round", "save",
+    "sign", "signbit", "sin", "split", "sqrt", "square", "squeeze", "stack", "stats", "std",
+    "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tanh", "tile",
+    "transpose", "tril", "triu", "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8",
+    "unstack", "var", "where", "zeros", "zeros_like",
 ]
 # fmt: on

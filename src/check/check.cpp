@@ -8,6 +8,7 @@
 
 #include "check/access.h"
 #include "check/affine.h"
+#include "check/carries.h"
 #include "check/folds.h"
 #include "check/form.h"
 #include "check/nest_form.h"
@@ -160,6 +161,18 @@ class KernelChecker {
         check_look_back(scope, instruction);
         return infer_prefix(scope, instruction, operand(0));
       case Opcode::previous: return infer_previous(scope, instruction, operand(0));
+      case Opcode::carry: {
+        const ExpressionId state = element(instruction, ExpressionKind::state).expression;
+        return infer_carry(scope, instruction, dependencies_[state], operand(0));
+      }
+      case Opcode::current: return infer_current(scope, instruction, operand(0));
+      case Opcode::update:
+        check_update(scope, instruction, operand(0), operand(1));
+        require(is_subset(varies_[instruction.operands[1]] &
+                              (scope.thread_bits() | scope.all(VariableKind::unrolled)),
+                          varies_[instruction.operands[0]]),
+                value, "its operand has more elements than the carried value");
+        break;
       case Opcode::write: write(scope, instruction, operand(0)); break;
       case Opcode::matrix:
       case Opcode::read:

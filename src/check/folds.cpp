@@ -19,7 +19,7 @@ Bits padding_for(Operation operation, DType dtype) {
 const Expression& claimed_fold(const Scope& scope, ExpressionId id, const Instruction& actor) {
   require(id < scope.nest().expressions.size(), form, "it names no expression");
   const Expression& fold = scope.nest().expressions[id];
-  require(fold.axis != kNone, value, "its expression is not a fold");
+  require(fold.kind >= ExpressionKind::reduce, value, "its expression is not a fold");
   require(actor.operation == fold_operation(fold) && actor.dtype == fold.dtype, value,
           "its operation or dtype is not its fold's");
   return fold;

@@ -77,6 +77,7 @@ Signature signature_of(const Instruction& instruction) {
     case position:
     case test:
     case load: return {0, 1, point};
+    case carry:
     case bound: return {1, 1, point};
     case map: return {operand_count(instruction.operation), operand_count(instruction.operation)};
     case store: return {1, 1, point, false, true};
@@ -92,8 +93,10 @@ Signature signature_of(const Instruction& instruction) {
     case finish:
     case pick:
     case prefix:
+    case current:
     case previous: return {1, 1};
     case choose:
+    case update:
     case combine: return {2, 2};
     case write: return {1, 1, none, true, true};
     case read:
@@ -120,6 +123,8 @@ class StageForm {
     require(loops_.empty(), form, "a loop has no end");
     require(std::ranges::none_of(definitions_, &Definition::awaits_accumulate), form,
             "an accumulator has no accumulate");
+    require(std::ranges::none_of(definitions_, &Definition::awaits_update), form,
+            "a carried value has no update");
     for (VariableId id = 0; id < stage_.variables.size(); ++id) {
       require(kind_of(id) != VariableKind::grid || opened_[id], form,
               "a grid variable has no grid");
@@ -133,6 +138,7 @@ class StageForm {
     bool has_value = false;
     bool is_open = false;  ///< Of a loop.
     bool awaits_accumulate = false;
+    bool awaits_update = false;
   };
 
   [[nodiscard]] VariableKind kind_of(VariableId id) const {
@@ -241,6 +247,10 @@ class StageForm {
               form, "only the tensor cores can use a matrix");
       require((stage_.instructions[operand].opcode == Opcode::accumulator) == wants_accumulator,
               form, "an accumulator is missing or misplaced");
+      const bool wants_carry = position == 0 && (instruction.opcode == Opcode::current ||
+                                                 instruction.opcode == Opcode::update);
+      require((stage_.instructions[operand].opcode == Opcode::carry) == wants_carry, form,
+              "a carried value is missing or misplaced");
     }
   }
 
@@ -285,7 +295,8 @@ class StageForm {
     for (const Affine& coordinate : instruction.coordinates) check_affine(coordinate);
     require(kind != one || instruction.axis < nest_.axes.size(), form, "it names no axis");
     const bool may_mask = kind == point && instruction.opcode != Opcode::identity &&
-                          instruction.opcode != Opcode::leave;
+                          instruction.opcode != Opcode::leave &&
+                          instruction.opcode != Opcode::carry;
     require(may_mask ? are_axes(nest_, instruction.mask) : instruction.mask == 0, form,
             "it has a mask that it cannot use");
   }
@@ -321,6 +332,19 @@ class StageForm {
         require(instruction.slot < nest_.outputs.size(), form, "it names no output");
         break;
       case Opcode::accumulator: definitions_[id].awaits_accumulate = true; break;
+      case Opcode::carry:
+        require(kind_of(instruction.variable) == VariableKind::loop &&
+                    !opened_[instruction.variable] && !has_producer(stage_),
+                form, "it names no later loop, or its stage has queues");
+        definitions_[id].awaits_update = true;
+        break;
+      case Opcode::current: {
+        const ValueId carry = instruction.operands[0];
+        require(visible_[stage_.instructions[carry].variable] == definitions_[carry].awaits_update,
+                value, "it comes before its loop, or after the step's update");
+        break;
+      }
+      case Opcode::update: check_update(instruction.operands[0]); break;
       case Opcode::leave:
         require(innermost_loop() == id - 1 && stage_.instructions[id - 1].axis != kNone, form,
                 "it does not directly follow a loop with a limit");
@@ -438,6 +462,17 @@ class StageForm {
                   instruction.variables.empty() && instruction.operands[2] == kNone,
               form, "a tree folds one operand over exactly one loop");
     }
+  }
+
+  void check_update(ValueId carry) {
+    Definition& carried = definitions_[carry];
+    require(carried.awaits_update, form, "the carried value already has an update");
+    carried.awaits_update = false;
+    require(
+        !loops_.empty() &&
+            stage_.instructions[loops_.back()].variable == stage_.instructions[carry].variable &&
+            definitions_[loops_.back()].loop == carried.loop,
+        form, "it is not directly in the loop that follows its carried value");
   }
 
   /// For the instructions that combine or move values across one variable.

@@ -49,6 +49,14 @@ struct Gather {
   bool is_bounded = false;  ///< Some expression in the source has the `bound` as its operand.
 };
 
+/// A loop of the Nest that stands for one of the Graph. By induction on the steps, each state may
+/// be taken to equal its node at `body`, and nowhere else, while its next value is shown to.
+struct Loop {
+  NodeId last_update = kNone;
+  const Place* body = nullptr;
+  std::map<ExpressionId, NodeId> states;
+};
+
 /// Walks from the outputs down. Each goal is shown once, from goals about the node's operands.
 class FusionChecker {
  public:
@@ -155,6 +163,9 @@ class FusionChecker {
             value, "it is not that position");
         break;
       case NodeKind::view: show_view(expression, node); break;
+      case NodeKind::state: show_state(goal_.expression, goal_.node, *goal_.place); break;
+      case NodeKind::update: fail(form, "an update is used as a value");
+      case NodeKind::loop: show_loop(expression, node); break;
       case NodeKind::map:
         require(expression.kind == ExpressionKind::map && expression.operation == node.operation,
                 value, "it is not that operation");
@@ -259,10 +270,66 @@ class FusionChecker {
     }
   }
 
+  void show_loop(const Expression& result, const Node& node) {
+    require(result.kind == ExpressionKind::loop, value, "it is not the result of a loop");
+    const auto position = static_cast<ptrdiff_t>(graph_.nodes[node.operands[0]].payload);
+    require(nest_.axes[result.axis].extent.value == graph_.shape_of(node.operands[0])[position],
+            coverage, "its axis has not the loop's number of steps");
+    Place body = *goal_.place;
+    const AxisSet fixed = atoms_.uses(body.coordinates).axes | atoms_.uses(body.guard).axes;
+    require(!contains(fixed, result.axis) && body.gather == kNone, value,
+            "its elements would move with its steps");
+    body.coordinates.insert(body.coordinates.begin() + position, axes_[result.axis]);
+    const auto [entry, is_new] = loops_.try_emplace(result.axis, Loop{node.operands[1]});
+    Loop& loop = entry->second;
+    require(loop.last_update == node.operands[1], value, "it stands for two loops");
+    if (is_new) {
+      loop.body = intern(body);
+      pair_states(loop, result.operands[1]);
+    }
+    show_state(result.operands[0], node.operands[0], body);
+  }
+
+  /// Follows both chains of updates, and wants the initial and the next value of each state.
+  void pair_states(Loop& loop, ExpressionId link) {
+    for (NodeId id = loop.last_update; graph_.nodes[id].kind == NodeKind::update;
+         id = graph_.nodes[id].operands[2]) {
+      const Expression& update = nest_.expressions[link];
+      require(update.kind == ExpressionKind::update, value, "its loop has too few states");
+      check_node_once(id);
+      const auto [state, next, earlier] = graph_.nodes[id].operands;
+      check_node_once(state);
+      require(paired_states_.insert(state).second, form, "a state has two updates");
+      loop.states[update.operands[0]] = state;
+      want(nest_.expressions[update.operands[0]].operands[0], graph_.nodes[state].operands[0],
+           goal_.place);
+      want(update.operands[1], next, loop.body);
+      link = update.operands[2];
+    }
+    require(nest_.expressions[link].kind == ExpressionKind::state, value,
+            "its loop has too many states");
+  }
+
+  void show_state(ExpressionId state, NodeId node, const Place& place) const {
+    const auto loop = loops_.find(nest_.expressions[state].axis);
+    require(loop != loops_.end() && loop->second.states.contains(state) &&
+                loop->second.states.at(state) == node,
+            value, "it is not that state");
+    const Place& body = *loop->second.body;
+    const auto is_same = [&](const Sum& a, const Sum& b) { return are_equal(a, b); };
+    require(place.guard == body.guard &&
+                std::ranges::equal(place.coordinates, body.coordinates, is_same),
+            value, "the state is needed at another element or step");
+  }
+
   void show_gather(const Expression& expression, const Node& node) {
     Place place = *goal_.place;
     require(place.gather == kNone, value, "it lies in the source of another gather");
-    const int64_t extent = graph_.shape_of(node.operands[0])[node.payload];
+    const Shape& extents = graph_.shape_of(node.operands[0]);
+    const int64_t extent = extents[node.payload];
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] != graph_.shape_of(goal_.node)[axis]) place.coordinates[axis] = {};
+    }
     place.gather = gathers_.size();
     place.coordinates[node.payload] = atoms_.variable({0, extent - 1}, {.gathered = true});
     gathers_.push_back({goal_.node, goal_.place, place.coordinates[node.payload]});
@@ -357,6 +424,8 @@ class FusionChecker {
   std::map<std::pair<uint32_t, Sum>, Sum> quotients_;
   std::set<Place> places_;
   std::vector<Gather> gathers_;
+  std::map<AxisId, Loop> loops_;
+  std::unordered_set<NodeId> paired_states_;
   std::unordered_set<NodeId> checked_nodes_;
   std::unordered_set<Goal, GoalHash> goals_;
   std::vector<Goal> pending_;

@@ -82,6 +82,31 @@ bool differs_only_at(const Shape& shape, Shape other, size_t axis) {
   return other == shape;
 }
 
+/// Whether `shape` is `other` with one more axis, at `axis`.
+bool has_step_axis(Shape shape, const Shape& other, size_t axis) {
+  if (axis >= shape.size()) return false;
+  shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis));
+  return shape == other;
+}
+
+bool fits_gather(const Shape& source, const Shape& shape, size_t axis) {
+  if (source.size() != shape.size() || axis >= shape.size()) return false;
+  for (size_t other = 0; other < shape.size(); ++other) {
+    if (other != axis && source[other] != shape[other] && source[other] != 1) return false;
+  }
+  return true;
+}
+
+/// For an update or a loop: whether its state and the link to its chain have one step axis.
+bool is_linked(const Graph& graph, const Node& node, NodeId link) {
+  const Node& state = graph.nodes[node.operands[0]];
+  const bool starts_chain = node.kind == NodeKind::update && link == node.operands[0];
+  return state.kind == NodeKind::state &&
+         (starts_chain || graph.nodes[link].kind == NodeKind::update) &&
+         graph.nodes[link].payload == state.payload &&
+         graph.shape_of(link) == graph.shape_of(node.operands[0]);
+}
+
 bool has_fitting_shapes(const Graph& graph, const Node& node, const Shape& shape) {
   const auto operand = [&](int position) -> const Shape& {
     return graph.shape_of(node.operands.at(position));
@@ -93,6 +118,16 @@ bool has_fitting_shapes(const Graph& graph, const Node& node, const Shape& shape
     case NodeKind::scalar: return true;
     case NodeKind::iota: return rank == 1;
     case NodeKind::view: return node.payload < graph.views.size();
+    case NodeKind::state: return has_step_axis(shape, operand(0), node.payload);
+    case NodeKind::loop:
+      return is_linked(graph, node, node.operands[1]) &&
+             has_step_axis(operand(0), shape, graph.nodes[node.operands[0]].payload);
+    case NodeKind::update:
+      if (!is_linked(graph, node, node.operands[2]) ||
+          node.payload != graph.nodes[node.operands[0]].payload) {
+        return false;
+      }
+      [[fallthrough]];
     case NodeKind::map:
       for (int position = 0; position < operand_count(node); ++position) {
         if (operand(position) != shape) return false;
@@ -110,7 +145,7 @@ bool has_fitting_shapes(const Graph& graph, const Node& node, const Shape& shape
              differs_only_at(shape, operand(1), rank - 2) &&
              operand(0)[rank - 1] == operand(1)[rank - 2];
     case NodeKind::gather:
-      return operand(1) == shape && differs_only_at(shape, operand(0), node.payload);
+      return operand(1) == shape && fits_gather(operand(0), shape, node.payload);
   }
   return false;
 }

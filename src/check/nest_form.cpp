@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "check/obligation.h"
 
@@ -25,7 +26,7 @@ struct Mentions {
 
 class NestForm {
  public:
-  explicit NestForm(const Nest& nest) : nest_(nest) {}
+  explicit NestForm(const Nest& nest) : nest_(nest), carried_(nest.axes.size()) {}
 
   std::vector<AxisSet> run() {
     for (const Parameter& parameter : nest_.parameters) {
@@ -39,9 +40,15 @@ class NestForm {
       require(++quotients_.back().depth <= kMaxQuotientDepth, form, "quotients nest too deeply");
     }
     dependencies_.reserve(nest_.expressions.size());
-    for (const Expression& expression : nest_.expressions) {
-      dependencies_.push_back(check_expression(expression));
+    // A state depends on what later expressions do, so a Nest with loops takes several passes.
+    for (std::vector<AxisSet> before; before != carried_;) {
+      before = carried_;
+      dependencies_.clear();
+      for (const Expression& expression : nest_.expressions) {
+        dependencies_.push_back(check_expression(expression));
+      }
     }
+    check_loops();
     require(!nest_.outputs.empty(), form, "the Nest has no output");
     for (const Output& output : nest_.outputs) check_output(output);
     return std::move(dependencies_);
@@ -90,7 +97,7 @@ class NestForm {
     return nest_.expressions[expression.operands.at(position)];
   }
 
-  [[nodiscard]] AxisSet check_expression(const Expression& expression) const {
+  AxisSet check_expression(const Expression& expression) {
     using enum ExpressionKind;
     const ExpressionKind kind = expression.kind;
     require(kind <= decay && is_dtype(expression.dtype) && expression.operation <= kLastOperation,
@@ -111,25 +118,59 @@ class NestForm {
       const ExpressionId id = expression.operands.at(position);
       require(position < count ? id < dependencies_.size() : id == kNone, form,
               "an expression has the wrong operands");
-      if (position < count) used.axes |= dependencies_[id];
+      if (position >= count) continue;
+      used.axes |= dependencies_[id];
+      require(nest_.expressions[id].kind != update ||
+                  ((kind == update || kind == loop) && position == count - 1),
+              form, "an update is used as a value");
     }
     require(!used.operand || operand(expression, 0).kind == bound, bounds,
             "an index that comes from data has no bound");
     require(is_well_typed(expression), form, "an expression has a wrong dtype, slot or value");
 
-    const bool folds = kind >= reduce;
-    require(folds ? expression.axis < nest_.axes.size() : expression.axis == kNone, form,
-            "an expression has the wrong axis");
-    if (!folds) return used.axes;
+    const bool has_axis = kind >= state;
+    require(has_axis ? expression.axis < nest_.axes.size() &&
+                           (nest_.axes[expression.axis].role == AxisRole::step) == (kind <= loop)
+                     : expression.axis == kNone,
+            form, "an expression has the wrong axis");
+    if (!has_axis) return used.axes;
     const AxisSet axis = axis_bit(expression.axis);
+    if (kind == state || kind == update) return carried_[expression.axis] |= used.axes | axis;
     return kind == scan ? used.axes | axis : used.axes & ~axis;
+  }
+
+  /// Each step axis has one chain of updates, with one for each state, and results that follow it.
+  void check_loops() const {
+    using enum ExpressionKind;
+    std::vector<ExpressionId> last(nest_.axes.size(), kNone);
+    std::vector<int> updates(nest_.expressions.size());
+    for (ExpressionId id = 0; id < updates.size(); ++id) {
+      const Expression& each = nest_.expressions[id];
+      if (each.kind != update) continue;
+      const ExpressionId earlier = std::exchange(last[each.axis], id);
+      require(each.operands[2] == (earlier == kNone ? each.operands[0] : earlier), form,
+              "a loop's updates are not one chain");
+      ++updates[each.operands[0]];
+    }
+    for (ExpressionId id = 0; id < updates.size(); ++id) {
+      const Expression& each = nest_.expressions[id];
+      require(each.kind != loop || each.operands[1] == last[each.axis], form,
+              "a result does not follow its loop's last update");
+      if (each.kind != state) continue;
+      require(updates[id] == 1, form, "a state has not exactly one update");
+      require(!contains(dependencies_[each.operands[0]], each.axis), form,
+              "an initial value depends on its own loop");
+    }
   }
 
   static int operands_of(const Expression& expression, bool has_operand_atom) {
     switch (expression.kind) {
       case ExpressionKind::bound:
+      case ExpressionKind::state:
       case ExpressionKind::reduce:
       case ExpressionKind::scan: return 1;
+      case ExpressionKind::update: return 3;
+      case ExpressionKind::loop:
       case ExpressionKind::dot:
       case ExpressionKind::decay: return 2;
       case ExpressionKind::map: return operand_count(expression.operation);
@@ -149,6 +190,15 @@ class NestForm {
         return dtype == DType::int64 && operand(expression, 0).dtype == dtype && number.least >= 1;
       case ExpressionKind::load: return expression.slot < nest_.input_count;
       case ExpressionKind::map: return is_well_typed_map(expression);
+      case ExpressionKind::state: return operand(expression, 0).dtype == dtype;
+      case ExpressionKind::update:
+        if (operand(expression, 1).dtype != dtype) return false;
+        [[fallthrough]];
+      case ExpressionKind::loop: {
+        const Expression& state = operand(expression, 0);
+        return state.kind == ExpressionKind::state && state.dtype == dtype &&
+               state.axis == expression.axis;
+      }
       case ExpressionKind::reduce:
       case ExpressionKind::scan:
         return is_word(dtype) && is_fold(expression.operation) &&
@@ -180,11 +230,15 @@ class NestForm {
     require(
         !offset.operand && ((offset.axes | dependencies_[output.expression]) & ~output.axes) == 0,
         form, "an output depends on an axis that it does not span");
+    for_each_axis(output.axes, [&](AxisId axis) {
+      require(nest_.axes[axis].role != AxisRole::step, form, "an output spans a loop's steps");
+    });
   }
 
   const Nest& nest_;
   std::vector<Mentions> quotients_;
   std::vector<AxisSet> dependencies_;
+  std::vector<AxisSet> carried_;  ///< For each step axis, what its states depend on.
 };
 
 }  // namespace

@@ -45,11 +45,16 @@ bool is_absorbed(const Stage& stage, ValueId bitcast) {
   return true;
 }
 
-bool observes_operands(const Stage& stage, ValueId id, bool is_observed, const RegionSet& regions) {
+bool observes_operands(const Stage& stage, ValueId id, const std::vector<bool>& observed,
+                       const RegionSet& regions) {
   const Instruction& instruction = stage.instructions[id];
+  const bool is_observed = observed[id];
   switch (instruction.opcode) {
     case Opcode::store: return true;
     case Opcode::write: return regions.contains(instruction.slot);
+    case Opcode::update: return observed[instruction.operands[0]];
+    case Opcode::carry:
+    case Opcode::current:
     case Opcode::pad:
     case Opcode::pick:
     case Opcode::exchange:
@@ -65,21 +70,25 @@ bool observes_operands(const Stage& stage, ValueId id, bool is_observed, const R
 }
 
 /// The values whose bits are observed if those of `regions` are. Adds the regions that they come
-/// from, and repeats, because a read in a loop may come before the write that feeds it.
+/// from, and repeats, because a read in a loop may come before the write or the update
+/// that feeds it.
 std::vector<bool> observed_values(const Stage& stage, RegionSet& regions) {
   std::vector<bool> observed(stage.instructions.size());
   size_t known = 0;
+  bool has_new_carry = false;
   do {
     known = regions.size();
+    has_new_carry = false;
     for (size_t id = observed.size(); id-- > 0;) {
       const Instruction& instruction = stage.instructions[id];
       if (instruction.opcode == Opcode::read && observed[id]) regions.insert(instruction.slot);
-      if (!observes_operands(stage, id, observed[id], regions)) continue;
+      if (!observes_operands(stage, id, observed, regions)) continue;
+      has_new_carry |= instruction.opcode == Opcode::current && !observed[instruction.operands[0]];
       for (const ValueId operand : instruction.operands) {
         if (operand != kNone) observed[operand] = true;
       }
     }
-  } while (regions.size() != known);
+  } while (regions.size() != known || has_new_carry);
   return observed;
 }
 

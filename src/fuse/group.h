@@ -23,7 +23,7 @@ struct GroupOutput {
 struct Group {
   std::vector<GroupAxis> axes;
   std::vector<GroupOutput> outputs;
-  /// Each node that is computed here, with the axis that it folds, or kNone.
+  /// Each node that is computed here, with the axis that it folds or steps along, or kNone.
   std::unordered_map<NodeId, AxisId> members;
 };
 

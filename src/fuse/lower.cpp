@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "fuse/group.h"
+#include "graph/loops.h"
 
 namespace samebits::fusion {
 namespace {
@@ -130,8 +131,15 @@ class Lowering {
     return result;
   }
 
+  /// A loop has one place in its kernel, however that is spelt.
+  [[nodiscard]] uint64_t key_of(NodeId id, PlaceId place) const {
+    const NodeKind kind = graph_.nodes[id].kind;
+    const bool has_one_place = kind == NodeKind::state || kind == NodeKind::update;
+    return (uint64_t{id} << 32) | (has_one_place ? 0 : place);
+  }
+
   ExpressionId lower(NodeId id, PlaceId place) {
-    const uint64_t key = (uint64_t{id} << 32) | place;
+    const uint64_t key = key_of(id, place);
     if (const auto known = lowered_.find(key); known != lowered_.end()) return known->second;
     const auto member = group_.members.find(id);
     const ExpressionId expression =
@@ -163,6 +171,13 @@ class Lowering {
       case NodeKind::iota:
         expression.kind = ExpressionKind::position;
         return add_indexed(std::move(expression), places_[place].coordinates.data(), {});
+      case NodeKind::state: internal_error("a state is lowered with its loop");
+      case NodeKind::update: expression.kind = ExpressionKind::update; break;
+      case NodeKind::loop:
+        add_states(id, place, axis);
+        place = places_.loop_body(graph_.nodes[node.operands[0]], place, axis);
+        expression.kind = ExpressionKind::loop;
+        break;
       case NodeKind::map: expression.kind = ExpressionKind::map; break;
       case NodeKind::reduce: expression.kind = ExpressionKind::reduce; break;
       case NodeKind::scan: expression.kind = ExpressionKind::scan; break;
@@ -179,6 +194,20 @@ class Lowering {
       expression.operands[i] = lower(node.operands[i], inner);
     }
     return add(std::move(expression));
+  }
+
+  /// States that look equal stay apart, so they do not go through `add`.
+  void add_states(NodeId loop, PlaceId place, AxisId axis) {
+    for (const NodeId update : updates_of(graph_, loop)) {
+      const NodeId id = graph_.nodes[update].operands[0];
+      if (lowered_.contains(key_of(id, place))) return;
+      const ExpressionId initial = lower(graph_.nodes[id].operands[0], place);
+      lowered_.emplace(key_of(id, place), nest().expressions.size());
+      nest().expressions.push_back({.kind = ExpressionKind::state,
+                                    .dtype = graph_.nodes[id].dtype,
+                                    .operands = {initial, kNone, kNone},
+                                    .axis = axis});
+    }
   }
 
   ExpressionId add_test(const std::vector<Index>& conditions) {
@@ -218,7 +247,8 @@ class Lowering {
     const Index index = places_.add_gathered(extent);
     const size_t number = gathered_.size();
     gathered_.push_back({bound});
-    const ExpressionId source = lower(node.operands[0], places_.gather_source(node, place, index));
+    const ExpressionId source =
+        lower(node.operands[0], places_.gather_source(graph_, node, place, index));
     return gathered_[number].used ? source : zero_unless({index}, source);
   }
 

@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "fuse/group.h"
+#include "graph/loops.h"
 
 namespace samebits::fusion {
 namespace {
@@ -20,6 +21,7 @@ constexpr size_t kMaxOutputs = 16;
 constexpr size_t kMaxEpilogue = 160;
 constexpr int kMaxQuotients = 48;
 constexpr int kMaxInnerAxes = 4;
+constexpr size_t kMaxLoops = 8;  ///< Besides those nested in the last.
 constexpr int64_t kShortFold = 8;
 constexpr int64_t kMaxInnerFold = 256;
 constexpr int64_t kMaxNestedDot = 512;
@@ -45,6 +47,7 @@ struct Cone {
 
 struct NodeState {
   Cone cone;
+  BodyPart body;
   uint32_t open_uses = 0;  ///< By nodes that have no kernel of their own yet.
   bool stored = false;     ///< Some kernel, or the caller, reads it from memory.
   bool written = false;    ///< A kernel has it as an output.
@@ -53,12 +56,14 @@ struct NodeState {
 std::vector<NodeState> analyse(const Graph& graph) {
   constexpr int kSaturated = 1 << 20;
   std::vector<NodeState> states(graph.nodes.size());
+  const std::vector<BodyPart> parts = body_parts(graph);
   for (NodeId id = 0; id < states.size(); ++id) {
     const Node& node = graph.nodes[id];
+    states[id].body = parts[id];
     Cone& cone = states[id].cone;
     if (node.kind == NodeKind::input) cone = {0, 1, element_count(graph.shape_of(id)), false};
     cone.operations = node.kind == NodeKind::map || node.kind == NodeKind::gather ? 1 : 0;
-    cone.has_fold = is_fold(node);
+    cone.has_fold = is_fold(node) || node.kind == NodeKind::state;
     for (int i = 0; i < operand_count(node); ++i) {
       const Cone& operand = states[node.operands[i]].cone;
       cone.operations = std::min(cone.operations + operand.operations, kSaturated);
@@ -89,6 +94,7 @@ struct Context {
   bool under_dot = false;
   bool under_tensor_dot = false;
   bool under_gather = false;
+  bool in_loop = false;
 };
 
 struct Demand {
@@ -181,6 +187,7 @@ class Grower {
     demand.context.under_dot |= context.under_dot;
     demand.context.under_tensor_dot |= context.under_tensor_dot;
     demand.context.under_gather |= context.under_gather;
+    demand.context.in_loop |= context.in_loop;
   }
 
   void visit(NodeId id, const Demand& demand) {
@@ -228,17 +235,22 @@ class Grower {
   /// Makes the node a member and demands its operands, if that is possible and pays.
   bool take(NodeId id, const Demand& demand) {
     const Node& node = graph_.nodes[id];
-    if (node.kind == NodeKind::view) return take_view(id, demand);
-    if (visits_ + demand.places.size() > kMaxVisits || loads_ >= kMaxLoads) return false;
+    const bool is_due = belongs_to_body(id, demand);
+    if (node.kind == NodeKind::state) return true;  // Its loop has demanded its operand.
+    if (node.kind == NodeKind::view) return take_view(id, demand, is_due);
+    if (!is_due && (visits_ + demand.places.size() > kMaxVisits || loads_ >= kMaxLoads)) {
+      return false;
+    }
+    if (node.kind == NodeKind::loop) return take_loop(id, demand);
     if (is_fold(node)) return take_fold(id, demand);
-    if (id != root_ && !pays_to_compute(id, demand)) return false;
+    if (id != root_ && !is_due && !pays_to_compute(id, demand)) return false;
     if (node.kind == NodeKind::gather && demand.context.under_gather) return false;
     for (const PlaceId place : demand.places) {
       if (node.kind == NodeKind::gather) {
         const Index index = places_.add_gathered(graph_.shape_of(node.operands[0])[node.payload]);
         Context inside = demand.context;
         inside.under_gather = true;
-        this->demand(node.operands[0], places_.gather_source(node, place, index), inside);
+        this->demand(node.operands[0], places_.gather_source(graph_, node, place, index), inside);
         this->demand(node.operands[1], place, demand.context);
       } else {
         for (int i = 0; i < operand_count(node); ++i) {
@@ -249,14 +261,97 @@ class Grower {
     return true;
   }
 
-  bool take_view(NodeId id, const Demand& demand) {
-    if (visits_ + demand.places.size() > 2 * kMaxVisits) return false;
+  /// Whether the node stays with the loop that needs it, whatever the budgets. Storing it would
+  /// take memory for every step, if it is possible at all.
+  [[nodiscard]] bool belongs_to_body(NodeId id, const Demand& demand) const {
+    if (states_[id].body.open_loops != 0) return true;
+    if (!demand.context.in_loop || demand.context.under_gather || demand.places.size() != 1) {
+      return false;
+    }
+    const Node& node = graph_.nodes[id];
+    return states_[id].body.is_stepwise ||
+           (node.kind == NodeKind::view &&
+            element_count(graph_.shape_of(id)) > element_count(graph_.shape_of(node.operands[0])));
+  }
+
+  /// The results of the loop of which this is one.
+  [[nodiscard]] auto results_beside(NodeId id) const {
+    const auto is_result = [&](NodeId other) {
+      return other < graph_.nodes.size() && graph_.nodes[other].kind == NodeKind::loop &&
+             graph_.nodes[other].operands[1] == graph_.nodes[id].operands[1];
+    };
+    NodeId first = id;
+    NodeId end = id;
+    while (is_result(first - 1)) --first;
+    while (is_result(end)) ++end;
+    return std::views::iota(first, end);
+  }
+
+  /// Whether a loop would run once for each element here, and in no other kernel.
+  [[nodiscard]] bool suits_loop(NodeId id, const Demand& demand) const {
+    const Place& place = places_[demand.places[0]];
+    const AxisSet used = axes_of(place.coordinates);
+    if (!place.guard.empty() || (demand.context.axes & ~used & ~steps_) != 0 ||
+        element_count(graph_.shape_of(id)) < places_.volume(used) ||
+        has_mark(graph_.nodes[root_], kStored) || row_kind_ > NodeKind::scan ||
+        (loops_.size() >= kMaxLoops && !belongs_to_body(id, demand))) {
+      return false;
+    }
+    return std::ranges::all_of(results_beside(id), [&](NodeId result) {
+      const auto own = frontier_.find(result);
+      const Demand& wanted = own == frontier_.end() ? demand : own->second;
+      return wanted.places == std::vector{demand.places[0]} && !wanted.context.under_dot &&
+             !wanted.context.under_gather && states_[result].open_uses == 0 &&
+             (!states_[result].stored || can_write(result, wanted));
+    });
+  }
+
+  bool take_loop(NodeId id, const Demand& demand) {
+    const Node& node = graph_.nodes[id];
+    const Node& state = graph_.nodes[node.operands[0]];
+    const NodeId last = node.operands[1];
+    const PlaceId place = demand.places[0];
+    const bool must_join = id == root_ || states_[id].body.open_loops != 0;
+    if (!loops_.contains(last)) {
+      if (!must_join && !suits_loop(id, demand)) return false;
+      open_loop(id, demand);
+    } else if (!must_join && demand.places != std::vector{loops_[last]}) {
+      return false;
+    }
+    const AxisId axis = group_.members[id] = group_.members[last];
+    Context inside = demand.context;
+    inside.axes |= axis_bit(axis);
+    inside.in_loop = true;
+    this->demand(last, places_.loop_body(state, place, axis), inside);
+    return true;
+  }
+
+  /// Gives a loop its axis, and demands its initial values and the results that must be stored.
+  void open_loop(NodeId id, const Demand& demand) {
+    const Node& node = graph_.nodes[id];
+    const NodeId last = node.operands[1];
+    const AxisId axis = add_axis(graph_.shape_of(last)[graph_.nodes[last].payload], AxisRole::step);
+    steps_ |= axis_bit(axis);
+    loops_[last] = demand.places[0];
+    for (const NodeId update : updates_of(graph_, id)) {
+      const NodeId state = graph_.nodes[update].operands[0];
+      group_.members[update] = group_.members[state] = axis;
+      this->demand(graph_.nodes[state].operands[0], demand.places[0], demand.context);
+    }
+    for (const NodeId result : results_beside(id)) {
+      if (result == id || !states_[result].stored || states_[result].written) continue;
+      this->demand(result, demand.places[0], demand.context);
+    }
+  }
+
+  bool take_view(NodeId id, const Demand& demand, bool is_due) {
+    if (!is_due && visits_ + demand.places.size() > 2 * kMaxVisits) return false;
     const Node& node = graph_.nodes[id];
     std::vector<PlaceId> sources;
     for (const PlaceId place : demand.places) {
       const PlaceId source = places_.through(graph_.views[node.payload], place).source;
       const int quotients = quotient_count(places_[source].coordinates);
-      if (id != root_ && quotients > kMaxQuotients) return false;
+      if (id != root_ && !is_due && quotients > kMaxQuotients) return false;
       sources.push_back(source);
     }
     for (const PlaceId source : sources) this->demand(node.operands[0], source, demand.context);
@@ -270,7 +365,9 @@ class Grower {
     const bool widens = node.kind == NodeKind::map && node.operation == Operation::cast &&
                         size_of(graph_.nodes[node.operands[0]].dtype) < size_of(node.dtype);
     const bool elsewhere = states_[id].open_uses != 0 || demand.places.size() > 1;
-    const int64_t work = places_.volume(demand.context.axes);
+    // What does not change from step to step is computed before its loop.
+    const AxisSet idle = steps_ & ~axes_of(places_[demand.places[0]].coordinates);
+    const int64_t work = places_.volume(demand.context.axes & ~idle);
     const bool broadcast = element_count(graph_.shape_of(id)) < work;
     if (demand.context.under_dot && broadcast) {
       if (demand.context.under_tensor_dot &&
@@ -291,6 +388,8 @@ class Grower {
     if (demand.places.size() != 1 || demand.context.under_dot || demand.context.under_gather) {
       return false;
     }
+    // Each thread runs a loop on its own, and has no room for a product's tile beside it.
+    if (demand.context.in_loop || (steps_ != 0 && node.kind > NodeKind::scan)) return false;
     const PlaceId place = demand.places[0];
     const bool in_decay = node.kind == NodeKind::decay || has_mark(graph_.nodes[root_], kStored);
     const AxisId axis = in_decay ? decay_axis(node, demand) : own_axis(id, demand);
@@ -425,6 +524,8 @@ class Grower {
   bool nests_ = false;
   AxisId block_ = kNone;  ///< The inner axis of the folds that a decay nests.
   int inner_axes_ = 0;
+  AxisSet steps_ = 0;
+  std::map<NodeId, PlaceId> loops_;  ///< The place of each one's results, by its last update.
   size_t visits_ = 0;
   size_t loads_ = 0;
   AxisSet wanted_as_one_ = 0;

@@ -95,8 +95,20 @@ PlaceId Places::folded_operand(const Graph& graph, const Node& fold, int operand
   return intern(std::move(inner));
 }
 
-PlaceId Places::gather_source(const Node& gather, PlaceId place, Index gathered) {
+PlaceId Places::loop_body(const Node& state, PlaceId place, AxisId axis) {
   Place inner = (*this)[place];
+  inner.coordinates.insert(inner.coordinates.begin() + static_cast<ptrdiff_t>(state.payload),
+                           along(axis));
+  return intern(std::move(inner));
+}
+
+PlaceId Places::gather_source(const Graph& graph, const Node& gather, PlaceId place,
+                              Index gathered) {
+  Place inner = (*this)[place];
+  const Shape& source = graph.shape_of(gather.operands[0]);
+  for (size_t axis = 0; axis < source.size(); ++axis) {
+    if (source[axis] != graph.shapes[gather.shape][axis]) inner.coordinates[axis] = {};
+  }
   inner.coordinates[gather.payload] = std::move(gathered);
   return intern(std::move(inner));
 }

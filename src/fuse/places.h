@@ -48,7 +48,9 @@ class Places {
   /// The place at which a fold that runs along `axis` needs its operand.
   PlaceId folded_operand(const Graph& graph, const Node& fold, int operand, PlaceId place,
                          AxisId axis);
-  PlaceId gather_source(const Node& gather, PlaceId place, Index gathered);
+  PlaceId gather_source(const Graph& graph, const Node& gather, PlaceId place, Index gathered);
+  /// The place of the body of a loop whose results are at `place`, and whose steps `axis` counts.
+  PlaceId loop_body(const Node& state, PlaceId place, AxisId axis);
 
  private:
   struct Less {

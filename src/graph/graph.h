@@ -22,7 +22,20 @@ enum class NodeKind : uint8_t {
   scalar,    ///< Every element is scalar argument number `payload`, which a plan takes at launch.
   iota,      ///< Element i of one axis is i. An integer word.
   view,      ///< The operand seen through `views[payload]`.
-  map,       ///< `operation` on operands of the node's own shape.
+
+  // A counted loop has one more axis than its results, the *step axis*, and its body is written for
+  // all steps at once. The nodes that depend on a state reach it element by element, and are never
+  // stored.
+
+  /// (initial). A value that a loop carries: at k on the step axis `payload`, its value before step
+  /// k. Two states are never the same node, however equal they look.
+  state,
+  /// (state, next, earlier), all of one shape and step axis `payload`: `next` at k is the state at
+  /// k + 1. `earlier` is the loop's previous update, or the state again for its first. No value.
+  update,
+  loop,  ///< (state, the loop's last update): the state after the last step.
+
+  map,  ///< `operation` on operands of the node's own shape.
   /// Folds the last axis away with add, multiply, minimum or maximum, on words, in the order of
   /// orders.h. A float sum ends by adding +0. Float results are arithmetic, even of one element.
   reduce,
@@ -32,15 +45,15 @@ enum class NodeKind : uint8_t {
   /// (..., m, k) by (..., k, n) with equal leading axes, on words, in the order of orders.h, ending
   /// by adding +0. With kTensorOrder or kAnyOrder, float32 or half operands give float32.
   dot,
-  /// (source, indices). The int64 indices have the node's shape, as has the source but for axis
-  /// `payload`, where the index is the coordinate. An index outside the axis is a fault.
+  /// (source, indices). The int64 indices have the node's shape. They are the coordinate on the
+  /// source's axis `payload`, and a fault outside it. Its other extents are the node's, or 1.
   gather,
   /// (terms, factors), both float32, folded along the last axis by Horner's rule: from +0, each
   /// step is fma(total, factor, term). It ends by adding +0.
   decay,
 };
 
-/// The bits of the `payload` of a map or a fold.
+/// The bits of the `payload` of a map, a fold or a loop.
 using Marks = uint64_t;
 
 // These change a node's meaning.
@@ -51,6 +64,7 @@ inline constexpr Marks kExclusive = 4;
 // These only guide fusion.
 inline constexpr Marks kStored = 8;   ///< A map that ends its kernel.
 inline constexpr Marks kNested = 16;  ///< A decay that takes the so marked folds into its kernel.
+inline constexpr Marks kStepwise = 1 << 9;  ///< A map or a loop in the body of a loop.
 
 // These tell what the `fast` tier may rewrite, and by which rules it has.
 inline constexpr Marks kSoftmax = 1 << 5;  ///< The result of a softmax over the last axis.
@@ -94,18 +108,21 @@ inline int operand_count(const Node& node) {
     case NodeKind::scalar:
     case NodeKind::iota: return 0;
     case NodeKind::view:
+    case NodeKind::state:
     case NodeKind::reduce:
     case NodeKind::scan: return 1;
     case NodeKind::dot:
     case NodeKind::gather:
+    case NodeKind::loop:
     case NodeKind::decay: return 2;
+    case NodeKind::update: return 3;
     case NodeKind::map: break;
   }
   return operand_count(node.operation);
 }
 
 constexpr bool takes_marks(NodeKind kind) {
-  return kind >= NodeKind::map && kind != NodeKind::gather;
+  return kind >= NodeKind::loop && kind != NodeKind::gather;
 }
 
 inline bool has_mark(const Node& node, Marks marks) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/locks.h"
@@ -159,9 +160,11 @@ Array gather(const Array& source, const Array& indices, int axis) {
   expect(indices.dtype() == DType::int64, "a gather's indices are int64");
   expect(axis >= 0 && axis < source.ndim() && source.ndim() == indices.ndim(),
          "a gather runs along an axis of both operands");
-  Shape shape = source.shape();
-  shape[axis] = indices.shape()[axis];
-  expect(shape == indices.shape(), "a gather's operands agree on the other axes");
+  const Shape& shape = indices.shape();
+  for (int other = 0; other < source.ndim(); ++other) {
+    expect(other == axis || source.shape()[other] == shape[other] || source.shape()[other] == 1,
+           "a gather's operands agree on the other axes");
+  }
   expect(source.size() > 0 || indices.size() == 0, "a gather's source is not empty");
   return add_shaped({.kind = NodeKind::gather,
                      .dtype = source.dtype(),
@@ -184,6 +187,55 @@ Array decay(const Array& terms, const Array& factors, Marks marks) {
                    .payload = marks});
 }
 
+Unknowns unknowns_of(const Array& x) { return node_at(id_of(x)).unknowns; }
+
+bool is_weak(const Array& x) { return node_at(id_of(x)).is_weak; }
+
+Array draft_iota(int64_t length, Device device) {
+  const Shape shape = {length};
+  return add_shaped({.kind = NodeKind::iota,
+                     .dtype = DType::int64,
+                     .device = device,
+                     .shape = &shape,
+                     .unknowns = kDraft});
+}
+
+Array state(const Array& initial, int axis, int64_t steps, Unknowns unknowns) {
+  expect(axis >= 0 && axis <= initial.ndim() && steps > 0 && initial.size() > 0,
+         "a state has elements and steps");
+  Shape shape = initial.shape();
+  shape.insert(shape.begin() + axis, steps);
+  return add_shaped({.kind = NodeKind::state,
+                     .dtype = initial.dtype(),
+                     .device = initial.device(),
+                     .shape = &shape,
+                     .operands = {id_of(initial)},
+                     .payload = static_cast<uint64_t>(axis),
+                     .unknowns = unknowns});
+}
+
+Array update(const Array& state, const Array& next, const Array& earlier) {
+  check_same_device(state, next);
+  expect(next.dtype() == state.dtype() && next.shape() == state.shape() &&
+             earlier.shape() == state.shape(),
+         "an update keeps its state's dtype and its loop's shape");
+  return add_node({.kind = NodeKind::update,
+                   .dtype = state.dtype(),
+                   .device = state.device(),
+                   .operands = {id_of(state), id_of(next), id_of(earlier)},
+                   .payload = origin_of(state).node.payload});
+}
+
+Array loop(const Array& state, const Array& last_update, Marks marks) {
+  const Array initial = origin_of(state).operands[0];
+  return add_node({.kind = NodeKind::loop,
+                   .dtype = state.dtype(),
+                   .device = state.device(),
+                   .shape = &initial.shape(),
+                   .operands = {id_of(state), id_of(last_update)},
+                   .payload = marks});
+}
+
 Origin origin_of(const Array& x) {
   const LazyNode& node = node_at(id_of(x));
   Origin origin;
@@ -194,6 +246,35 @@ Origin origin_of(const Array& x) {
     origin.operands[i] = handle_to(node.operands[i]);
   }
   return origin;
+}
+
+std::optional<View> view_behind(const Array& x) {
+  const LazyNode& node = node_at(id_of(x));
+  const auto lock = lock_table(Table::nodes);
+  if (node.kind != NodeKind::view) return std::nullopt;
+  return node.is_reshape ? reshape_view(node_at(node.operands[0]).shape->words, node.shape->words)
+                         : decode_view(node.view->words.data());
+}
+
+// A node with unknowns is never evaluated, so its operands stay as they are.
+std::vector<Array> dependents(std::span<const Array> roots, Unknowns unknowns) {
+  std::vector<Array> order;
+  std::unordered_set<uint32_t> seen;
+  std::vector<uint32_t> path;
+  const auto enter = [&](uint32_t id) {
+    const bool is_new = id != 0 && (node_at(id).unknowns & unknowns) != 0 && seen.insert(id).second;
+    if (is_new) path.push_back(id);
+    return is_new;
+  };
+  for (const Array& root : roots) {
+    enter(id_of(root));
+    while (!path.empty()) {
+      if (std::ranges::any_of(node_at(path.back()).operands, enter)) continue;
+      order.push_back(handle_to(path.back()));
+      path.pop_back();
+    }
+  }
+  return order;
 }
 
 Array marked(const Array& x, Marks marks) {

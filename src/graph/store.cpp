@@ -40,6 +40,7 @@ constinit std::atomic<void (*)(const Array&)> evaluator = nullptr;
 constinit thread_local Tier thread_tier = Tier::exact;
 constinit thread_local int open_traces = 0;
 constinit thread_local int uncut_scopes = 0;
+constinit thread_local int open_formulas = 0;
 
 auto& interned() {
   static auto* const table = new std::unordered_set<Interned, ByWords, ByWords>;
@@ -112,12 +113,34 @@ void retain(uint32_t id) {
 bool ends_long_chain(const LazyNode& node) {
   constexpr int64_t kSmall = int64_t{1} << 22;
   constexpr int kViewPatience = 64;
-  if (node.depth < kMaxDepth || node.is_traced || node.is_in_trace || uncut_scopes > 0) {
+  if (node.depth < kMaxDepth || node.is_traced || node.is_in_trace || node.unknowns != 0 ||
+      uncut_scopes > 0) {
     return false;
   }
   if (node.kind == NodeKind::view) return node.depth >= (2 * kMaxDepth) + kViewPatience;
   return node.kind != NodeKind::map || element_count(node.shape->words) <= kSmall ||
          node.depth >= 2 * kMaxDepth;
+}
+
+bool have_escaped(Unknowns unknowns) { return (unknowns & kVariables) >> open_formulas != 0; }
+
+/// As in Python, arithmetic on numbers gives a number, whatever chooses between them.
+bool stays_weak(const NodeRequest& request) {
+  const DType dtype = request.dtype;
+  if ((request.kind != NodeKind::map && request.kind != NodeKind::view) ||
+      (dtype != DType::bool_ && dtype != DType::int64 && dtype != DType::float32)) {
+    return false;
+  }
+  bool any = false;
+  for (const uint32_t id :
+       std::span(request.operands).subspan(request.operation == Operation::select ? 1 : 0)) {
+    if (id == 0) break;
+    const LazyNode& operand = node_at(id);
+    const bool is_number = operand.kind == NodeKind::constant || operand.kind == NodeKind::scalar;
+    if (!operand.is_weak && !is_number) return false;
+    any |= operand.is_weak;
+  }
+  return any;
 }
 
 void fill(LazyNode& node, const NodeRequest& request) {
@@ -128,13 +151,19 @@ void fill(LazyNode& node, const NodeRequest& request) {
   node.device = DeviceAccess::id(request.device);
   node.operands = request.operands;
   node.is_reshape = request.kind == NodeKind::view && request.view.empty();
-  node.is_traced = request.kind == NodeKind::input && node.buffer == nullptr;
+  node.is_traced =
+      request.kind == NodeKind::input && node.buffer == nullptr && request.unknowns == 0;
+  node.is_weak = request.is_weak || (node.unknowns != 0 && stays_weak(request));
+  node.is_stepwise = request.kind == NodeKind::state ||
+                     (takes_marks(request.kind) && (request.payload & kStepwise) != 0);
   node.is_in_trace = is_tracing();
   node.was_computed = false;
   if (node.is_reshape) node.operands[0] = without_reshape(node.operands[0]);
   for (const uint32_t operand : node.operands) {
+    if (operand == 0) break;
     retain(operand);
-    node.is_traced |= operand != 0 && node_at(operand).is_traced;
+    node.is_traced |= node_at(operand).is_traced;
+    node.is_stepwise |= node_at(operand).is_stepwise && request.kind != NodeKind::loop;
   }
   update_depth(node);
   node.references.store(1, std::memory_order_relaxed);
@@ -159,6 +188,11 @@ Array handle_to(uint32_t id) {
 }
 
 Array add_node(const NodeRequest& request, Buffer buffer) {
+  Unknowns unknowns = request.unknowns;
+  for (const uint32_t operand : request.operands) {
+    if (operand != 0) unknowns |= node_at(operand).unknowns;
+  }
+  if (have_escaped(unknowns)) refuse_escaped_value();
   auto lock = lock_table(Table::nodes);
   reserve_node();
   const uint32_t id = first_free;
@@ -173,6 +207,7 @@ Array add_node(const NodeRequest& request, Buffer buffer) {
   first_free = node.visit;
   ++live_nodes;
   node.buffer = std::move(buffer);
+  node.unknowns = unknowns;
   fill(node, request);
   const bool cut = ends_long_chain(node);
   lock.unlock();
@@ -180,6 +215,23 @@ Array add_node(const NodeRequest& request, Buffer buffer) {
   Array array = ArrayAccess::adopt(id);
   if (cut) evaluator.load()(array);
   return array;
+}
+
+void require_known(const LazyNode& node) {
+  if (node.unknowns == 0) return;
+  if (have_escaped(node.unknowns)) refuse_escaped_value();
+  throw Error(ErrorKind::value,
+              "this array has no value: it depends on an index of build, or on the counter or the "
+              "state of fold.",
+              "use where instead of a branch on a value, and index only arrays of samebits "
+              "(convert others with asarray).");
+}
+
+void refuse_escaped_value() {
+  throw Error(ErrorKind::value,
+              "this array depends on an argument of a function that build or fold called, and that "
+              "function has returned.",
+              "return the value from the function, in a tuple or as a part of the state.");
 }
 
 uint32_t without_reshape(uint32_t id) {
@@ -253,6 +305,29 @@ TraceScope::TraceScope() { ++open_traces; }
 TraceScope::~TraceScope() { --open_traces; }
 Uncut::Uncut() { ++uncut_scopes; }
 Uncut::~Uncut() { --uncut_scopes; }
+
+FormulaScope::FormulaScope() : bit_(static_cast<Unknowns>(1U << open_formulas)) {
+  if (open_formulas == kMaxFormulaDepth) {
+    throw Error(ErrorKind::value,
+                fmt::format("build and fold nest at most {} deep.", kMaxFormulaDepth),
+                "merge two loops into one, and split its counter with // and %.");
+  }
+  ++open_formulas;
+}
+
+FormulaScope::~FormulaScope() { --open_formulas; }
+
+Array FormulaScope::variable(DType dtype, const Shape& shape, Device device, bool weak) const {
+  if (element_count(shape) == 0) return constant(0, dtype, shape, device);
+  return add_node({.kind = NodeKind::input,
+                   .dtype = dtype,
+                   .device = device,
+                   .shape = &shape,
+                   .unknowns = bit_,
+                   .is_weak = weak});
+}
+
+bool is_in_formula() { return open_formulas > 0; }
 
 bool is_tracing() { return open_traces > 0; }
 

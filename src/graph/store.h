@@ -75,7 +75,7 @@ struct Interned {
   mutable uint32_t visit = 0;  ///< Scratch for a walk.
 };
 
-/// `dtype`, `device` and `shape` never change. The rest is guarded by Table::nodes.
+/// `dtype`, `device`, `unknowns` and `shape` never change. The rest is guarded by Table::nodes.
 struct alignas(64) LazyNode {
   std::atomic<uint32_t> references = 0;  ///< From Arrays and from pending nodes.
   uint32_t visit = 0;  ///< Scratch for a walk; the next node of a list of dead ones.
@@ -86,13 +86,16 @@ struct alignas(64) LazyNode {
   Tier tier = Tier::exact;
   Operation operation = Operation::add;
   uint8_t device = 0;
-  bool is_reshape = false;
-  bool is_traced = false;     ///< It depends on a placeholder.
-  bool is_in_trace = false;   ///< It was built under a TraceScope.
-  bool was_computed = false;  ///< An evaluation has computed it without storing it.
+  Unknowns unknowns = 0;
+  bool is_weak = false;
+  bool is_reshape : 1 = false;
+  bool is_traced : 1 = false;     ///< It depends on a placeholder.
+  bool is_in_trace : 1 = false;   ///< It was built under a TraceScope.
+  bool is_stepwise : 1 = false;   ///< It lies in the body of a loop.
+  bool was_computed : 1 = false;  ///< An evaluation has computed it without storing it.
   const Interned* shape = nullptr;
   union {
-    uint64_t payload = 0;  ///< Bits, marks, or a gather's axis.
+    uint64_t payload = 0;  ///< Bits, marks, or an axis.
     const Interned* view;  ///< Of a view that is not a reshape.
   };
   Buffer buffer;
@@ -116,8 +119,13 @@ struct NodeRequest {
   std::array<uint32_t, 3> operands{};
   uint64_t payload = 0;
   std::span<const int64_t> view;  ///< Empty for a reshape.
+  Unknowns unknowns = 0;          ///< Besides those of the operands.
+  bool is_weak = false;
 };
 Array add_node(const NodeRequest& request, Buffer buffer = nullptr);
+
+/// Throws for users if the node depends on a variable.
+void require_known(const LazyNode& node);
 
 /// The source of a pending reshape, else the node itself. Needs Table::nodes.
 uint32_t without_reshape(uint32_t id);

@@ -57,15 +57,6 @@ Index decode_index(const int64_t*& word) {
   return index;
 }
 
-View decode_view(const int64_t* word) {
-  View view;
-  for (std::vector<Index>* list : {&view.coordinates, &view.conditions}) {
-    list->resize(static_cast<size_t>(*word++));
-    for (Index& index : *list) index = decode_index(word);
-  }
-  return view;
-}
-
 /// Adds `coefficient * floor(dividend / divisor)`. The dividend has no constant.
 void add_quotient(Index& sum, int64_t coefficient, const Index& dividend, int64_t divisor) {
   if (divisor > 1) {
@@ -85,7 +76,16 @@ class GraphBuilder {
   MergedGraph build() && {
     node_of_.reserve(structure_.nodes.size());
     nodes_.reserve(structure_.nodes.size());
-    for (const Node& node : structure_.nodes) node_of_.push_back(add(node));
+    std::map<NodeId, std::vector<Node>> results;  // By their loop's last update.
+    for (const Node& node : structure_.nodes) {
+      if (node.kind == NodeKind::loop) results[node.operands[1]].push_back(node);
+    }
+    for (const Node& node : structure_.nodes) {
+      if (node.kind == NodeKind::loop) {
+        for (const Node& result : std::exchange(results[node.operands[1]], {})) add(result);
+      }
+      node_of_.push_back(add(node));
+    }
     std::vector<bool> is_output(graph_.nodes.size());
     for (const NodeId output : structure_.outputs) {
       const NodeId node = node_of_[output];
@@ -101,8 +101,9 @@ class GraphBuilder {
     node.shape = shape_at(node.shape);
     if (node.kind == NodeKind::view) node.payload = view_of(node);
     const auto [found, is_new] = nodes_.try_emplace(node, graph_.nodes.size());
-    if (is_new) graph_.nodes.push_back(node);
-    return found->second;
+    if (!is_new && node.kind != NodeKind::state) return found->second;
+    graph_.nodes.push_back(node);
+    return static_cast<NodeId>(graph_.nodes.size() - 1);
   }
 
   uint32_t shape_at(uint32_t position) {
@@ -154,6 +155,15 @@ std::vector<int64_t> encode(const View& view, size_t rank) {
     for (const Index& index : *list) encode_index(index, rank, words);
   }
   return words;
+}
+
+View decode_view(const int64_t* word) {
+  View view;
+  for (std::vector<Index>* list : {&view.coordinates, &view.conditions}) {
+    list->resize(static_cast<size_t>(*word++));
+    for (Index& index : *list) index = decode_index(word);
+  }
+  return view;
 }
 
 // Runs of axes with equal products map onto each other, so an axis that is kept costs no division.

@@ -29,11 +29,15 @@ struct HashStructure {
 /// A view of `rank` axes as a string of words, which is never empty.
 std::vector<int64_t> encode(const View& view, size_t rank);
 
+View decode_view(const int64_t* word);
+
 /// The view that reads `source` in row-major order. Both shapes have the same, positive, size.
 View reshape_view(const Shape& source, const Shape& shape);
 
 struct MergedGraph {
-  Graph graph;                  ///< No two of its nodes, shapes or outputs are equal.
+  /// No two of its nodes (but for states), shapes or outputs are equal. The results of one loop
+  /// follow each other.
+  Graph graph;
   std::vector<NodeId> node_of;  ///< For each node of the Structure.
 };
 

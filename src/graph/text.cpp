@@ -10,9 +10,9 @@
 namespace samebits {
 namespace {
 
-constexpr std::array<std::string_view, 11> kKinds = {"input", "constant", "scalar", "iota",
-                                                     "view",  "map",      "reduce", "scan",
-                                                     "dot",   "gather",   "decay"};
+constexpr std::array<std::string_view, 14> kKinds = {
+    "input", "constant", "scalar", "iota", "view", "state",  "update",
+    "loop",  "map",      "reduce", "scan", "dot",  "gather", "decay"};
 
 /// Bounds the parser's recursion, far above what composing views gives.
 constexpr int kMaxQuotientDepth = 256;
@@ -22,7 +22,8 @@ bool has_operation(NodeKind kind) {
 }
 
 bool has_number(NodeKind kind) {
-  return kind == NodeKind::input || kind == NodeKind::scalar || kind == NodeKind::gather;
+  return kind == NodeKind::input || kind == NodeKind::scalar || kind == NodeKind::gather ||
+         kind == NodeKind::state || kind == NodeKind::update;
 }
 
 std::string index_text(const Index& index) {

@@ -29,6 +29,7 @@ class Walker {
 
   void add_root(const Array& root) {
     const uint32_t id = without_reshape(id_of(root));
+    require_known(node_at(id));
     if (!for_trace_ && node_at(id).is_traced) refuse_traced_value();
     if (!is_visited(id)) path_.push_back(id);
     while (!path_.empty()) {
@@ -78,7 +79,7 @@ class Walker {
   /// A view that is no smaller than its source leaves the storing to the source.
   static bool should_store(const Visit& visit) {
     const LazyNode& node = node_at(visit.id);
-    if (!node.was_computed || visit.is_free) return false;
+    if (!node.was_computed || visit.is_free || node.is_stepwise) return false;
     return node.kind != NodeKind::view ||
            element_count(node.shape->words) < element_count(node_at(node.operands[0]).shape->words);
   }

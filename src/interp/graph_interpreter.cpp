@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <new>
 #include <stdexcept>
@@ -9,6 +10,7 @@
 
 #include "base/error.h"
 #include "graph/orders.h"
+#include "interp/loop_runner.h"
 #include "interp/orders.h"
 #include "interp/primitives.h"
 #include "interp/tensor.h"
@@ -38,10 +40,6 @@ bool is_elementwise(const Node& node) {
 /// Whether the node takes its operands a piece at a time, in row-major order.
 bool reads_pieces(const Node& node) {
   return node.kind == NodeKind::map || node.kind == NodeKind::reduce || node.kind == NodeKind::scan;
-}
-
-std::span<const NodeId> operands_of(const Node& node) {
-  return std::span(node.operands).first(operand_count(node));
 }
 
 /// How one node is evaluated.
@@ -79,6 +77,25 @@ class GraphInterpreter {
   [[nodiscard]] int64_t count_of(NodeId id) const { return element_count(graph_.shape_of(id)); }
   [[nodiscard]] size_t element_size(NodeId id) const { return size_of(graph_.nodes[id].dtype); }
 
+  /// What a node needs before it is evaluated. A loop evaluates its body by itself.
+  std::span<const NodeId> operands_of(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == NodeKind::loop) return runner_of(id).needs();
+    return std::span(node.operands).first(operand_count(node));
+  }
+
+  LoopRunner& runner_of(NodeId loop) {
+    if (parts_.empty()) parts_ = body_parts(graph_);
+    const auto elements = [this](NodeId id) {
+      const Node& node = graph_.nodes[id];
+      if (states_[id].owner == id) return states_[id].elements;
+      fill(buffer(0), size_of(node.dtype), uniform_bits(node), 1);
+      return static_cast<const std::byte*>(buffer(0));
+    };
+    return runners_.try_emplace(graph_.nodes[loop].operands[1], graph_, parts_, loop, elements)
+        .first->second;
+  }
+
   [[nodiscard]] Bits uniform_bits(const Node& node) const {
     if (node.kind == NodeKind::constant) return node.payload;
     expect(node.payload < scalars_.size(), "every scalar argument is given");
@@ -95,9 +112,12 @@ class GraphInterpreter {
       if (owner == kUnused) continue;
       if (owner != id) states_[owner].members.push_back(id);
       const Node& node = graph_.nodes[id];
-      for (const NodeId operand : operands_of(node)) {
+      for (const NodeId operand : operands_of(id)) {
         const Node& source = graph_.nodes[operand];
-        if (is_uniform(source) && (reads_pieces(node) || node.kind == NodeKind::view)) continue;
+        if (is_uniform(source) &&
+            (reads_pieces(node) || node.kind == NodeKind::view || node.kind == NodeKind::loop)) {
+          continue;
+        }
         NodeState& state = states_[operand];
         const bool streams = reads_pieces(node) && is_elementwise(source) &&
                              (state.owner == kUnused || state.owner == owner);
@@ -110,7 +130,7 @@ class GraphInterpreter {
 
   void release_operands(NodeId user, NodeId owner) {
     states_[user].view.reset();
-    for (const NodeId operand : operands_of(graph_.nodes[user])) {
+    for (const NodeId operand : operands_of(user)) {
       if (states_[operand].last_reader == owner)
         states_[operand].storage = std::vector<std::byte>();
     }
@@ -135,6 +155,11 @@ class GraphInterpreter {
       state.elements = inputs_[node.payload];
       return;
     }
+    if (node.kind == NodeKind::loop) {
+      state.storage = runner_of(id).take_result(node.operands[0], result_.fault);
+      state.elements = state.storage.data();
+      return;
+    }
     state.storage.resize(count_of(id) * element_size(id));
     std::byte* const result = state.storage.data();
     state.elements = result;
@@ -152,7 +177,7 @@ class GraphInterpreter {
   void prepare(NodeId id) {
     const Node& node = graph_.nodes[id];
     if (node.kind == NodeKind::map) {
-      const DType operand = graph_.nodes[operands_of(node).back()].dtype;
+      const DType operand = graph_.nodes[operands_of(id).back()].dtype;
       states_[id].function = map_function(node.operation, node.dtype, operand);
     } else if (node.kind == NodeKind::view) {
       const NodeId source = node.operands[0];
@@ -173,7 +198,7 @@ class GraphInterpreter {
       if (spare.empty()) spare.push_back(buffer(used++));
       states_[id].elements = states_[id].piece = spare.back();
       spare.pop_back();
-      for (const NodeId operand : operands_of(graph_.nodes[id])) {
+      for (const NodeId operand : operands_of(id)) {
         NodeState& state = states_[operand];
         if (state.piece == nullptr || state.last_user != id) continue;
         spare.push_back(state.piece);
@@ -318,19 +343,17 @@ class GraphInterpreter {
   void evaluate_gather(NodeId id, std::byte* result) {
     const Node& node = graph_.nodes[id];
     const Shape& shape = graph_.shape_of(id);
-    const auto axis = static_cast<ptrdiff_t>(node.payload);
-    const Bits extent = graph_.shape_of(node.operands[0])[axis];
-    const int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
     const std::byte* const source = states_[node.operands[0]].elements;
     const std::byte* const indices = states_[node.operands[1]].elements;
-    const size_t size = element_size(id);
     const int64_t count = count_of(id);
+    Shape coordinates(shape.size());
     for (int64_t i = 0; i < count; ++i) {
-      const Bits index = read_element(indices, sizeof(int64_t), i);
-      result_.fault = result_.fault || index >= extent;
-      const int64_t outer = i / (shape[axis] * inner);
-      const auto row = static_cast<int64_t>((outer * extent) + (index < extent ? index : 0));
-      write_element(result, size, i, read_element(source, size, (row * inner) + (i % inner)));
+      result_.fault |= gather_element(graph_, node, source, coordinates,
+                                      read_element(indices, sizeof(int64_t), i),
+                                      result + (i * element_size(id)));
+      for (size_t axis = shape.size(); axis-- > 0 && ++coordinates[axis] == shape[axis];) {
+        coordinates[axis] = 0;
+      }
     }
   }
 
@@ -342,6 +365,8 @@ class GraphInterpreter {
   std::span<const Bits> scalars_;
   std::vector<NodeState> states_;
   std::vector<std::vector<std::byte>> buffers_;
+  std::vector<BodyPart> parts_;
+  std::map<NodeId, LoopRunner> runners_;  ///< By the loop's last update.
   Interpretation result_;
 };
 

@@ -30,6 +30,8 @@ class ValueSteps {
   Step total(ValueId id);
   Step prefix(ValueId id);
   Step previous(ValueId id);
+  /// Sets a value to an operand of instruction `id`.
+  Step assign(Value& target, ValueId id, size_t position);
 
   Machine& machine_;
   std::map<ValueId, std::unique_ptr<Tree>> trees_;          ///< By accumulator.

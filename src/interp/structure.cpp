@@ -144,6 +144,10 @@ class StageValidator {
             "an operand is in scope");
     require((stage_.instructions[id].opcode == Opcode::accumulator) == accumulator,
             "accumulators are used by accumulate and total alone");
+    const Opcode user = stage_.instructions[id_].opcode;
+    require((stage_.instructions[id].opcode == Opcode::carry) ==
+                (position == 0 && (user == Opcode::current || user == Opcode::update)),
+            "carried values are used by current and update alone");
     return stage_.instructions[id];
   }
 
@@ -402,6 +406,9 @@ class StageValidator {
         require(operand(0).opcode == Opcode::prefix, "the operand is a prefix");
         require_operands(0, 1, dtype);
         break;
+      case Opcode::carry: require_point(instruction); [[fallthrough]];
+      case Opcode::current: require_operands(0, 1, dtype); break;
+      case Opcode::update: require_operands(0, 2, dtype); break;
       case Opcode::write:
         validate_region(instruction);
         require_operands(0, 1, dtype);

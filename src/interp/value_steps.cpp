@@ -76,6 +76,12 @@ Step ValueSteps::prepare(ValueId id) {
     case Opcode::total: return total(id);
     case Opcode::prefix: return prefix(id);
     case Opcode::previous: return previous(id);
+    case Opcode::carry: {
+      const VariableSet layout = operand_layout(id) | machine_.mentioned(instruction.coordinates);
+      return assign(machine_.define(id, layout), id, 0);
+    }
+    case Opcode::current: return assign(machine_.define(id, operand_layout(id)), id, 0);
+    case Opcode::update: return assign(machine_.values[instruction.operands[0]], id, 1);
     default: internal_error("this instruction does more than compute");
   }
 }
@@ -283,6 +289,12 @@ Step ValueSteps::previous(ValueId id) {
   return [&result = machine_.define(id, operand_layout(id)),
           &before = predecessors_[machine_.instruction(id).operands[0]]] {
     copy_into(result, before.data());
+  };
+}
+
+Step ValueSteps::assign(Value& target, ValueId id, size_t position) {
+  return [&machine = machine_, &target, source = machine_.operand(id, position, target.layout)] {
+    copy_into(target, machine.fetch(source));
   };
 }
 

@@ -5,6 +5,11 @@
 namespace samebits::ops {
 namespace {
 
+constinit thread_local std::optional<std::pair<Device, Device>> device_clash;
+
+}  // namespace
+namespace {
+
 [[noreturn]] void fail_extent(Name name, int64_t a, char operation, int64_t b) {
   fail(ErrorKind::value, name,
        fmt::format("a size of {} {} {} does not fit in 64 bits", a, operation, b),
@@ -38,10 +43,15 @@ void require_rank(Name name, const Array& x, int least) {
 
 void require_same_device(Name name, const Array& a, const Array& b) {
   if (a.device() == b.device()) return;
+  device_clash.emplace(a.device(), b.device());
   fail(ErrorKind::value, name,
        fmt::format("the arrays are on different devices, {} and {}", a.device().name(),
                    b.device().name()),
        "move one of them with to_device");
+}
+
+std::optional<std::pair<Device, Device>> take_device_clash() {
+  return std::exchange(device_clash, std::nullopt);
 }
 
 void require_shape(Name name, const Shape& shape) {

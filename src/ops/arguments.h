@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <samebits/ops.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -23,6 +25,8 @@ void require_integer(Name name, DType dtype);
 void require_float(Name name, DType dtype);
 void require_rank(Name name, const Array& x, int least);
 void require_same_device(Name name, const Array& a, const Array& b);
+/// The devices that it last refused on this thread, if it has since the previous call.
+std::optional<std::pair<Device, Device>> take_device_clash();
 /// Refuses negative extents.
 void require_shape(Name name, const Shape& shape);
 

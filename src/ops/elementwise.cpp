@@ -1,5 +1,6 @@
 #include "ops/elementwise.h"
 
+#include "graph/lazy.h"
 #include "ops/scalars.h"
 
 namespace samebits::ops {
@@ -9,13 +10,18 @@ DType common_dtype(Name name, std::span<const Operand* const> operands) {
   DType dtype = DType::bool_;
   for (const bool floats : {true, false}) {
     for (const Operand* operand : operands) {
-      if (operand->scalar() == nullptr && is_float(operand->array().dtype()) == floats) {
+      if (operand->scalar() == nullptr && !lazy::is_weak(operand->array()) &&
+          is_float(operand->array().dtype()) == floats) {
         dtype = common_dtype(name, dtype, operand->array().dtype());
       }
     }
   }
   for (const Operand* operand : operands) {
-    if (const Scalar* scalar = operand->scalar()) dtype = result_type(dtype, *scalar);
+    if (const Scalar* scalar = operand->scalar()) {
+      dtype = result_type(dtype, *scalar);
+    } else if (lazy::is_weak(operand->array())) {
+      dtype = result_type(dtype, number_like(operand->array().dtype()));
+    }
   }
   return dtype;
 }

@@ -87,6 +87,13 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
   const Shape after(first + std::ssize(indices), x.shape().end());
   Shape middle = index_shape(name, indices);
   const Shape result = concatenated(before, middle, after);
+  const auto is_in_formula = [](const Array& index) { return lazy::unknowns_of(index) != 0; };
+  if (x.size() == 0 && element_count(result) > 0 && std::ranges::any_of(indices, is_in_formula)) {
+    // Every index is out of range, but a formula may never take this branch.
+    const Array outside = (flat_positions(indices, middle, extents) | -1).array();
+    const Array table = zeros(concatenated(before, {1}, after), x.dtype(), x.device());
+    return gather_axes(name, table, {astype(outside, DType::uint64)}, first_axis);
+  }
   require_elements(name, x, result);
   if (middle.empty()) middle = {1};
   const Shape shape = concatenated(before, middle, after);

@@ -132,6 +132,11 @@ DType default_dtype(Scalar value) {
   return value.kind() == Scalar::Kind::integer ? DType::int64 : DType::float32;
 }
 
+Scalar number_like(DType dtype) {
+  if (dtype == DType::bool_) return false;
+  return is_float(dtype) ? Scalar(0.0) : Scalar(0);
+}
+
 Bits bits_of(Scalar value, DType dtype) {
   if (dtype == DType::bool_) return (std::bit_cast<Bits>(value.real()) << 1) != 0 ? 1 : 0;
   if (is_float(dtype)) return float_bits(value, dtype);

@@ -26,6 +26,9 @@ void require_fit(Name name, Scalar value, DType integer);
 /// The dtype of a scalar on its own.
 DType default_dtype(Scalar value);
 
+/// A zero of the dtype's kind.
+Scalar number_like(DType dtype);
+
 /// The element that `astype` would make of the value. Does not depend on the thread's
 /// floating-point flags.
 Bits bits_of(Scalar value, DType dtype);

@@ -146,7 +146,7 @@ class Jitted {
   explicit Jitted(Function function) : function_(std::move(function)) {}
 
   std::vector<Array> call(const std::vector<Array>& arguments) {
-    if (lazy::is_tracing()) return function_(arguments);
+    if (lazy::is_tracing() || lazy::is_in_formula()) return function_(arguments);
     const std::shared_ptr<const Trace> trace = trace_for(arguments);
     return trace->replay(buffers_of(arguments));
   }

@@ -54,6 +54,7 @@ Analysis::Analysis(const Nest& nest, const Profile& profile)
   for (AxisId axis = 0; axis < nest.axes.size(); ++axis) {
     if (nest.axes[axis].role == AxisRole::parallel) parallel |= axis_bit(axis);
     if (nest.axes[axis].role == AxisRole::row) row = axis;
+    if (nest.axes[axis].role == AxisRole::step) steps |= axis_bit(axis);
   }
   for (ExpressionId id = 0; id < nest.expressions.size(); ++id) {
     if (nest.expressions[id].kind == ExpressionKind::load) accesses.push_back(access_of(id));
@@ -224,12 +225,15 @@ std::vector<AxisId> Analysis::parallel_order(AxisId first) const {
 int64_t Analysis::affordable_items(int64_t wanted) const {
   constexpr double kMaxUnrolledInner = 32;
   const double budget = is_gpu() ? 2048 : 384;
-  const AxisSet outer = parallel | (row == kNone ? 0 : axis_bit(row));
+  const AxisSet outer = parallel | steps | (row == kNone ? 0 : axis_bit(row));
   double size = 0;
   for (ExpressionId id = 0; id < nest.expressions.size(); ++id) {
     if (dependencies[id] == 0 || (row != kNone && !depends(id, row))) continue;
     // A load holds registers while it is in flight, and an inner axis multiplies them.
-    const double weight = nest.expressions[id].kind == ExpressionKind::load ? 8 : 1;
+    const ExpressionKind kind = nest.expressions[id].kind;
+    double weight = kind == ExpressionKind::load ? 8 : 1;
+    // A state holds them throughout. A GPU hides a step's latency with threads, not with items.
+    if (kind == ExpressionKind::state) weight = is_gpu() ? budget / 2 : budget / 16;
     const double inner = std::min(volume(dependencies[id] & ~outer), kMaxUnrolledInner);
     size += weight * inner * (inner > 1 ? 2 : 1);
   }

@@ -33,6 +33,7 @@ class Analysis {
   std::vector<AxisSet> dependencies;
   std::vector<Access> accesses;
   AxisSet parallel = 0;
+  AxisSet steps = 0;  ///< The step axes of loops.
   AxisId row = kNone;
 
   [[nodiscard]] bool is_gpu() const { return profile.target != Target::cpu; }

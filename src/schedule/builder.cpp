@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "schedule/fold.h"
+#include "schedule/loop.h"
 #include "schedule/product.h"
 #include "schedule/reorder.h"
 
@@ -289,6 +290,9 @@ ValueId StageBuilder::compute(ExpressionId id, const Point& point) {
       instruction.opcode = Opcode::map;
       instruction.operation = expression.operation;
       break;
+    case ExpressionKind::state:
+    case ExpressionKind::update: internal_error("a loop provides its states");
+    case ExpressionKind::loop: return run_loop(*this, id, point);
     case ExpressionKind::reduce:
     case ExpressionKind::scan:
     case ExpressionKind::dot:

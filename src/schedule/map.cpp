@@ -57,7 +57,9 @@ void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& la
   for (int64_t count = 1; count < items && layout.remaining(lead) >= 8; count *= 2) {
     layout.add_bits(lead, unrolled, 1);
   }
-  int64_t iterations = kTaskVectors / items;
+  const auto steps =
+      static_cast<int64_t>(std::min<double>(analysis.volume(analysis.steps), kTaskVectors));
+  int64_t iterations = std::max<int64_t>(kTaskVectors / items / steps, 1);
   for (const AxisId axis : analysis.parallel_order(lead)) {
     const int64_t count = std::min(layout.remaining(axis), iterations);
     layout.add(axis, loop, count);
@@ -69,7 +71,7 @@ void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& la
 
 void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
   const AxisId lead = analysis.lead_axis(analysis.parallel);
-  const AxisId cross = plain ? kNone : analysis.cross_axis(lead);
+  const AxisId cross = plain || analysis.steps != 0 ? kNone : analysis.cross_axis(lead);
   Layout layout(analysis);
   if (plain) {
     layout.add_simd_lanes(lead);

@@ -22,7 +22,7 @@ int64_t registers_of(const Stage& stage, const VariableSet& varies, DType dtype)
 
 bool is_pure(Opcode opcode) {
   return words::has_value(opcode) && opcode != Opcode::bound && opcode != Opcode::accumulator &&
-         opcode != Opcode::prefix;
+         opcode != Opcode::prefix && opcode != Opcode::carry && opcode != Opcode::current;
 }
 
 std::vector<Instruction> rearranged(std::vector<Instruction> instructions,

@@ -20,7 +20,10 @@ AxisSet axes_of(const Nest& nest, const Formula& formula) {
   return axes;
 }
 
-std::vector<AxisSet> dependencies(const Nest& nest) {
+namespace {
+
+/// `carried` has the axes that each loop's states are known to depend on, and gains those found.
+std::vector<AxisSet> dependencies_given(const Nest& nest, std::vector<AxisSet>& carried) {
   std::vector<AxisSet> result;
   result.reserve(nest.expressions.size());
   for (const Expression& expression : nest.expressions) {
@@ -31,12 +34,26 @@ std::vector<AxisSet> dependencies(const Nest& nest) {
     }
     if (expression.kind == ExpressionKind::scan) {
       axes |= axis_bit(expression.axis);
+    } else if (expression.kind == ExpressionKind::state ||
+               expression.kind == ExpressionKind::update) {
+      axes = carried[expression.axis] |= axes | axis_bit(expression.axis);
     } else if (expression.axis != kNone) {
       axes &= ~axis_bit(expression.axis);
     }
     result.push_back(axes);
   }
   return result;
+}
+
+}  // namespace
+
+std::vector<AxisSet> dependencies(const Nest& nest) {
+  std::vector<AxisSet> carried(nest.axes.size());
+  for (;;) {
+    const std::vector<AxisSet> before = carried;
+    std::vector<AxisSet> result = dependencies_given(nest, carried);
+    if (carried == before) return result;
+  }
 }
 
 }  // namespace samebits

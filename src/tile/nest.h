@@ -79,8 +79,13 @@ enum class ExpressionKind : uint8_t {
   /// Int64 operand 0 if it lies in [0, `value`). Otherwise 0, and a fault if the guard holds.
   /// A gather whose source ignores the index keeps its fault by `select(test(operand), source, 0)`.
   bound,
-  load,    ///< Element `formula` of input `slot` where the guard holds; zero bits elsewhere.
-  map,     ///< `operation` on the operands.
+  load,  ///< Element `formula` of input `slot` where the guard holds; zero bits elsewhere.
+  map,   ///< `operation` on the operands.
+  /// As Graph's, with the step axis `axis`. Each such axis has one chain of updates, with one for
+  /// each of its states. A state depends on all the axes that the chain depends on.
+  state,
+  update,
+  loop,    ///< It does not depend on `axis`.
   reduce,  ///< As Graph's, along `axis`, on which the result then does not depend.
   scan,    ///< As Graph's, along `axis`.
   dot,     ///< The sum of the two operands' products along `axis`, in Dot's order.
@@ -108,6 +113,7 @@ enum class AxisRole : uint8_t {
   parallel,  ///< Every output spans it. There is at least one, if only of extent 1.
   row,       ///< At most one: the axis that the kernel's threads fold or scan together.
   inner,     ///< A short axis of constant extent that is folded away within a thread or a block.
+  step,      ///< It counts the steps of one loop, which each thread runs on its own.
 };
 
 struct Axis {

@@ -87,6 +87,11 @@ std::vector<VariableSet> variation(const Stage& stage) {
       case Opcode::pick: varies.reset(instruction.variable); break;
       case Opcode::choose:
       case Opcode::prefix: varies.set(instruction.variable); break;
+      case Opcode::current:
+        for (const ValueId loop : loops) {
+          if (loop > instruction.operands[0]) varies.set(stage.instructions[loop].variable);
+        }
+        break;
       case Opcode::exchange: varies.set(instruction.variable).set(instruction.variables[0]); break;
       case Opcode::multiply:
         varies &=

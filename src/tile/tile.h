@@ -170,6 +170,20 @@ enum class Opcode : uint8_t {
   prefix,
   previous,  ///< What `prefix` operand 0 gave for the value before, or the identity for the first.
 
+  // A *carried* value is a mutable variable of any dtype, which only `current` and `update` use.
+  // Since `current` copies it, a loop's updates take effect together, in whatever order they come.
+
+  /// Declares one that starts as operand 0, for the loop over `variable` that follows in the same
+  /// scope. It has an element for each value of the variables of operand 0 and of the point
+  /// `coordinates`. Not in a stage with queues.
+  carry,
+  /// A copy of carried operand 0 as it is now: within its loop and before its `update`, or after
+  /// the loop.
+  current,
+  /// Sets carried operand 0 to operand 1, which is broadcast to it. Each `carry` has exactly one,
+  /// directly in its loop.
+  update,
+
   /// Writes operand 0 to region `slot` at `cell`, once for each value of the cell's register
   /// variables, where all `variables` (the leaders) are zero.
   write,

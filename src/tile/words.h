@@ -8,24 +8,25 @@
 /// The vocabulary of Tile's text, in the order of the enumerations.
 namespace samebits::words {
 
-inline constexpr std::array<std::string_view, 3> kAxisRoles = {"parallel", "row", "inner"};
+inline constexpr std::array<std::string_view, 4> kAxisRoles = {"parallel", "row", "inner", "step"};
 inline constexpr std::array<std::string_view, 3> kSpaces = {"shared", "cluster", "scratch"};
 inline constexpr std::array<std::string_view, 2> kFoldOrders = {"chain", "tree"};
 inline constexpr std::array<char, 3> kAtomLetters = {'a', 'q', 'x'};
 inline constexpr std::array<char, 6> kVariableLetters = {'g', 'c', 'w', 'l', 'i', 'r'};
 
-inline constexpr std::array<std::string_view, 11> kExpressionKinds = {
-    "constant", "scalar", "position", "test", "bound", "load",
-    "map",      "reduce", "scan",     "dot",  "decay"};
+inline constexpr std::array<std::string_view, 14> kExpressionKinds = {
+    "constant", "scalar", "position", "test",   "bound", "load", "map",
+    "state",    "update", "loop",     "reduce", "scan",  "dot",  "decay"};
 static_assert(kExpressionKinds.size() == static_cast<size_t>(ExpressionKind::decay) + 1);
 
-inline constexpr std::array<std::string_view, 41> kOpcodes = {
+inline constexpr std::array<std::string_view, 44> kOpcodes = {
     "grid",   "loop",        "end",        "leave",  "constant", "scalar",   "position",
     "test",   "bound",       "load",       "map",    "store",    "identity", "pad",
     "reduce", "accumulator", "accumulate", "decay",  "multiply", "retire",   "total",
     "finish", "pick",        "exchange",   "choose", "combine",  "prefix",   "previous",
-    "write",  "read",        "copy",       "commit", "wait",     "barrier",  "acquire",
-    "fetch",  "publish",     "await",      "fence",  "matrix",   "release"};
+    "carry",  "current",     "update",     "write",  "read",     "copy",     "commit",
+    "wait",   "barrier",     "acquire",    "fetch",  "publish",  "await",    "fence",
+    "matrix", "release"};
 static_assert(kOpcodes.size() == static_cast<size_t>(kLastOpcode) + 1);
 
 template <typename Words, typename Enum>
@@ -46,6 +47,7 @@ constexpr bool has_value(Opcode opcode) {
     case Opcode::end:
     case Opcode::store:
     case Opcode::accumulate:
+    case Opcode::update:
     case Opcode::write:
     case Opcode::copy:
     case Opcode::commit:

@@ -17,9 +17,9 @@
 namespace samebits::cpu {
 namespace {
 
-/// The state of an `accumulator` or a `prefix`.
+/// The state of an `accumulator`, a `prefix` or a `carry`.
 struct Fold {
-  std::vector<Vector> running;  ///< A chain's variables, or the last prefix.
+  std::vector<Vector> running;  ///< A chain's variables, the last prefix, or what is carried.
   std::optional<Subtrees> subtrees;
   ValueId loop = kNone;  ///< The innermost that it folds over.
   std::vector<Vector> previous;
@@ -178,6 +178,9 @@ class StageEmitter {
         case Opcode::total: emit_total(id); break;
         case Opcode::prefix: emit_prefix(id); break;
         case Opcode::previous: set_all(id, folds_[instructions_[id].operands[0]].previous); break;
+        case Opcode::carry: emit_carry(id); break;
+        case Opcode::current: emit_current(id); break;
+        case Opcode::update: emit_update(instructions_[id]); break;
         case Opcode::copy:
         case Opcode::commit:
         case Opcode::wait: internal_error("a CPU has no asynchronous copies");
@@ -420,6 +423,28 @@ class StageEmitter {
     }
     for (const Vector& element : fold.running) freeze(code_, element);
     set_all(id, fold.running);
+  }
+
+  void emit_carry(ValueId id) {
+    std::vector<Vector>& running = folds_[id].running;
+    running = values_.get(instructions_[id].operands[0], all_digits(values_.elements(id)));
+    for (Vector& element : running) element = variable_from(code_, element);
+  }
+
+  void emit_current(ValueId id) {
+    std::vector<Vector> copies;
+    for (const Vector& element : folds_[instructions_[id].operands[0]].running) {
+      copies.push_back(variable_from(code_, element));
+      freeze(code_, copies.back());
+    }
+    set_all(id, copies);
+  }
+
+  void emit_update(const Instruction& update) {
+    const ValueId carry = update.operands[0];
+    const std::vector<Vector> next =
+        values_.get(update.operands[1], all_digits(values_.elements(carry)));
+    for (size_t i = 0; i < next.size(); ++i) assign(code_, folds_[carry].running[i], next[i]);
   }
 
   void start_prefix(ValueId id) {

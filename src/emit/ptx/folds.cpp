@@ -8,6 +8,15 @@ namespace {
 
 Fold fold_of(const Instruction& instruction) { return {instruction.operation, instruction.dtype}; }
 
+/// A carried bool is a predicate, and anything else starts at bit 0 of its register.
+Width carried_width(DType dtype) {
+  return dtype == DType::bool_ ? Width::predicate : width_of(dtype);
+}
+
+Operand to_carried(Code& code, DType dtype, const Element& element) {
+  return dtype == DType::bool_ ? as_condition(code, element) : pack(code, dtype, {&element, 1});
+}
+
 }  // namespace
 
 void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
@@ -194,6 +203,32 @@ void Folds::prefix(ValueId id) {
 
 void Folds::previous(ValueId id) {
   define(id, states_.at(frame_.instruction(id).operands[0]).previous);
+}
+
+void Folds::carry(ValueId id) {
+  const DType dtype = frame_.instruction(id).dtype;
+  frame_.indices.unroll(frame_.registers(id), [&] {
+    const Operand initial = to_carried(code_, dtype, frame_.operand(id, 0));
+    states_[id].running.push_back(code_.variable(carried_width(dtype), initial));
+  });
+}
+
+void Folds::current(ValueId id) {
+  const DType dtype = frame_.instruction(id).dtype;
+  const State& state = states_.at(frame_.instruction(id).operands[0]);
+  frame_.define(id, [&]() -> Element {
+    return {.name = code_.copy(carried_width(dtype), state.running[frame_.position(id)]),
+            .is_condition = dtype == DType::bool_};
+  });
+}
+
+void Folds::update(ValueId id) {
+  const DType dtype = frame_.instruction(id).dtype;
+  const ValueId carry = frame_.instruction(id).operands[0];
+  frame_.indices.unroll(frame_.registers(carry), [&] {
+    code_.assign(carried_width(dtype), states_.at(carry).running[frame_.position(carry)],
+                 to_carried(code_, dtype, frame_.operand(id, 1)));
+  });
 }
 
 std::vector<Operand> Folds::operand_at_positions_of(ValueId id, size_t which, ValueId shape) {

@@ -11,7 +11,8 @@
 
 namespace samebits::ptx {
 
-/// Loops, and the instructions that fold or scan over loops, registers, lanes and blocks.
+/// Loops, and the instructions that carry values through them, or fold or scan over loops,
+/// registers, lanes and blocks.
 class Folds {
  public:
   Folds(Frame& frame, Tickets& tickets, Queues& queues)
@@ -30,6 +31,10 @@ class Folds {
   void prefix(ValueId id);
   void previous(ValueId id);
 
+  void carry(ValueId id);
+  void current(ValueId id);
+  void update(ValueId id);
+
  private:
   struct Loop {
     VariableId variable = kNone;
@@ -38,7 +43,7 @@ class Folds {
     Operand head;
     Operand exit;
   };
-  /// What an `accumulator` or a `prefix` keeps between iterations, for each position.
+  /// What an `accumulator`, a `prefix` or a `carry` keeps between iterations, for each position.
   struct State {
     Fold fold;
     size_t depth = 0;  ///< The loops around an accumulator.

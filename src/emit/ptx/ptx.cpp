@@ -287,6 +287,9 @@ class StageEmitter {
       case Opcode::total: folds_.total(id); break;
       case Opcode::prefix: folds_.prefix(id); break;
       case Opcode::previous: folds_.previous(id); break;
+      case Opcode::carry: folds_.carry(id); break;
+      case Opcode::current: folds_.current(id); break;
+      case Opcode::update: folds_.update(id); break;
       case Opcode::write: emit_write(frame_, id); break;
       case Opcode::read: emit_read(frame_, id); break;
       case Opcode::copy: emit_copy(frame_, id); break;

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "check/fact.h"
+#include "check/scope.h"
+
+/// The facts of the values that loops carry. A `carry` keeps the fact of its state, without the
+/// step axis. By induction, it holds the state before step k whenever its loop's variable becomes
+/// k: its operand is the initial value, and its `update` is the next one.
+namespace samebits::checker {
+
+/// `axes` are those that the claimed state depends on.
+Fact infer_carry(const Scope& scope, const Instruction& carry, AxisSet axes, const Fact& initial);
+Fact infer_current(const Scope& scope, const Instruction& current, Fact carried);
+void check_update(const Scope& scope, const Instruction& update, Fact carried, const Fact& next);
+
+}  // namespace samebits::checker

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/lazy.h"
+
+/// A formula is traced for one element or one step, and then rebuilt for all of them at once.
+namespace samebits::ops {
+
+/// All that it takes to build a pending node again, perhaps after changes.
+struct Recipe {
+  explicit Recipe(const Array& x);
+  [[nodiscard]] Array build() const;
+
+  Node node;
+  std::array<Array, 3> operands;
+  Shape shape;
+  std::optional<View> view;
+  Device device;
+  lazy::Unknowns unknowns = 0;  ///< Of a state's loop.
+};
+
+/// Gives new leading axes to the nodes that depend on the variables of one formula.
+class Lifting {
+ public:
+  /// With a `loop`, which is what that loop depends on, the one new axis counts its steps.
+  Lifting(Shape axes, lazy::Unknowns variables, std::optional<lazy::Unknowns> loop = {})
+      : axes_(std::move(axes)), variables_(variables), loop_(loop) {}
+
+  /// `value` has the new axes before the variable's own.
+  void bind(const Array& variable, Array value);
+  /// Binds a variable without axes to the coordinate on one of the new axes.
+  void bind_to_axis(const Array& variable, size_t axis);
+
+  /// The roots with the new axes. They are drafts if they depend on a variable.
+  std::vector<Array> run(std::span<const Array> roots);
+
+ private:
+  Array lift(const Array& x);
+  Array operand(const Array& x);
+  [[nodiscard]] Array repeated(const Array& x, const Shape& axes) const;
+
+  Shape axes_;
+  lazy::Unknowns variables_;
+  std::optional<lazy::Unknowns> loop_;
+  int scalars_ = 0;
+  std::unordered_map<uint32_t, Array> lifted_;  ///< By node.
+};
+
+}  // namespace samebits::ops
