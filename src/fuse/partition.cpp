@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "fuse/group.h"
 #include "graph/loops.h"
@@ -21,7 +22,7 @@ constexpr size_t kMaxOutputs = 16;
 constexpr size_t kMaxEpilogue = 160;
 constexpr int kMaxQuotients = 48;
 constexpr int kMaxInnerAxes = 4;
-constexpr size_t kMaxLoops = 8;  ///< Besides those nested in the last.
+constexpr int kMaxLoops = 8;  ///< Besides those nested in the last.
 constexpr int64_t kShortFold = 8;
 constexpr int64_t kMaxInnerFold = 256;
 constexpr int64_t kMaxNestedDot = 512;
@@ -238,10 +239,10 @@ class Grower {
     const bool is_due = belongs_to_body(id, demand);
     if (node.kind == NodeKind::state) return true;  // Its loop has demanded its operand.
     if (node.kind == NodeKind::view) return take_view(id, demand, is_due);
-    if (!is_due && (visits_ + demand.places.size() > kMaxVisits || loads_ >= kMaxLoads)) {
-      return false;
-    }
-    if (node.kind == NodeKind::loop) return take_loop(id, demand);
+    const bool has_room =
+        is_due || (visits_ + demand.places.size() <= kMaxVisits && loads_ < kMaxLoads);
+    if (node.kind == NodeKind::loop) return take_loop(id, demand, has_room);
+    if (!has_room) return false;
     if (is_fold(node)) return take_fold(id, demand);
     if (id != root_ && !is_due && !pays_to_compute(id, demand)) return false;
     if (node.kind == NodeKind::gather && demand.context.under_gather) return false;
@@ -294,7 +295,7 @@ class Grower {
     if (!place.guard.empty() || (demand.context.axes & ~used & ~steps_) != 0 ||
         element_count(graph_.shape_of(id)) < places_.volume(used) ||
         has_mark(graph_.nodes[root_], kStored) || row_kind_ > NodeKind::scan ||
-        (loops_.size() >= kMaxLoops && !belongs_to_body(id, demand))) {
+        (std::popcount(steps_) >= kMaxLoops && !belongs_to_body(id, demand))) {
       return false;
     }
     return std::ranges::all_of(results_beside(id), [&](NodeId result) {
@@ -306,23 +307,20 @@ class Grower {
     });
   }
 
-  bool take_loop(NodeId id, const Demand& demand) {
-    const Node& node = graph_.nodes[id];
-    const Node& state = graph_.nodes[node.operands[0]];
-    const NodeId last = node.operands[1];
-    const PlaceId place = demand.places[0];
+  /// The first result that is visited decides for all of them.
+  bool take_loop(NodeId id, const Demand& demand, bool has_room) {
+    const Node& state = graph_.nodes[graph_.nodes[id].operands[0]];
+    const NodeId last = graph_.nodes[id].operands[1];
     const bool must_join = id == root_ || states_[id].body.open_loops != 0;
-    if (!loops_.contains(last)) {
-      if (!must_join && !suits_loop(id, demand)) return false;
+    if (decided_loops_.insert(last).second && (must_join || (has_room && suits_loop(id, demand)))) {
       open_loop(id, demand);
-    } else if (!must_join && demand.places != std::vector{loops_[last]}) {
-      return false;
     }
+    if (!group_.members.contains(last)) return false;
     const AxisId axis = group_.members[id] = group_.members[last];
     Context inside = demand.context;
     inside.axes |= axis_bit(axis);
     inside.in_loop = true;
-    this->demand(last, places_.loop_body(state, place, axis), inside);
+    this->demand(last, places_.loop_body(state, demand.places[0], axis), inside);
     return true;
   }
 
@@ -332,7 +330,6 @@ class Grower {
     const NodeId last = node.operands[1];
     const AxisId axis = add_axis(graph_.shape_of(last)[graph_.nodes[last].payload], AxisRole::step);
     steps_ |= axis_bit(axis);
-    loops_[last] = demand.places[0];
     for (const NodeId update : updates_of(graph_, id)) {
       const NodeId state = graph_.nodes[update].operands[0];
       group_.members[update] = group_.members[state] = axis;
@@ -525,7 +522,7 @@ class Grower {
   AxisId block_ = kNone;  ///< The inner axis of the folds that a decay nests.
   int inner_axes_ = 0;
   AxisSet steps_ = 0;
-  std::map<NodeId, PlaceId> loops_;  ///< The place of each one's results, by its last update.
+  std::set<NodeId> decided_loops_;  ///< By their last updates.
   size_t visits_ = 0;
   size_t loads_ = 0;
   AxisSet wanted_as_one_ = 0;

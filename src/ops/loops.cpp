@@ -147,7 +147,6 @@ class Loop {
     for (size_t i = 0; i < slots_.size(); ++i) {
       unknowns |= lazy::unknowns_of(initial[i]) | (lazy::unknowns_of(next[i]) & ~body.variables);
     }
-    const lazy::Uncut whole;
     Lifting lifting({count}, body.variables, unknowns);
     lifting.bind_to_axis(body.counter, 0);
     std::vector<Array> states;
@@ -271,6 +270,7 @@ class Loop {
     const auto is_stateful = [&](const Array& x) { return stateful.contains(ArrayAccess::id(x)); };
     std::unordered_set<uint32_t> reads;
     size_t loops = 0;
+    bool moves = false;
     for (const Array& x : nodes) {
       const Recipe recipe(x);
       for (const Array& operand : std::span(recipe.operands).first(operand_count(recipe.node))) {
@@ -287,21 +287,20 @@ class Loop {
       }
       if (std::ranges::none_of(recipe.operands, is_stateful)) continue;
       stateful.insert(ArrayAccess::id(x));
-      require_elementwise(recipe, is_stateful(first));
+      const NodeKind kind = recipe.node.kind;
+      if (kind > NodeKind::map && kind != NodeKind::gather) {
+        refuse_mixing("the function takes a reduction, a scan or a product of the state");
+      }
+      moves |= recipe.view ? !kept_axes(*recipe.view, recipe.shape, first.shape())
+                           : kind == NodeKind::gather && is_stateful(first);
     }
+    if (moves) refuse_mixing("the function indexes or rearranges the state");
     require_at_most(reads.size(), kMaxBodyReads, "reads of arrays");
     require_at_most(loops, kMaxBodyLoops, "loops");
   }
 
-  static void require_elementwise(const Recipe& user, bool is_first_operand) {
-    const NodeKind kind = user.node.kind;
-    const bool moves = user.view ? !kept_axes(*user.view, user.shape, user.operands[0].shape())
-                                 : kind == NodeKind::gather && is_first_operand;
-    const bool folds = kind > NodeKind::map && kind != NodeKind::gather;
-    if (!moves && !folds) return;
-    fail(ErrorKind::value, kName,
-         folds ? "the function takes a reduction, a scan or a product of the state"
-               : "the function indexes or rearranges the state",
+  [[noreturn]] static void refuse_mixing(std::string_view cause) {
+    fail(ErrorKind::value, kName, cause,
          "each element of the state may depend on itself alone: make the state a tuple, or write "
          "the loop on the host");
   }

@@ -50,6 +50,7 @@ class ReadGuard {
  public:
   explicit ReadGuard(std::span<const Array> roots)
       : drafts_(lazy::dependents(roots, lazy::kDraft)) {
+    const lazy::Uncut whole;
     for (const Array& x : drafts_) {
       linear_.find(x);
       guarded_.emplace(ArrayAccess::id(x), guard(x));
@@ -159,14 +160,15 @@ bool is_ready(const Array& x) { return lazy::unknowns_of(x) == lazy::kDraft; }
 }  // namespace
 
 std::vector<Array> guard_reads(std::vector<Array> arrays) {
-  const lazy::Uncut whole;
   std::vector<Array> ready;
   std::ranges::copy_if(arrays, std::back_inserter(ready), is_ready);
   const ReadGuard guard(ready);
   for (Array& x : arrays) {
     if (!is_ready(x)) continue;
     const auto [value, spoiled] = guard.of(x);
-    x = spoiled ? faulting_where(*spoiled, value) : value;
+    // Building a loop's result once more lets a long chain be cut there, between two loops.
+    x = lazy::origin_of(value).node.kind == NodeKind::loop ? Recipe(value).build() : value;
+    if (spoiled) x = faulting_where(*spoiled, x);
   }
   return arrays;
 }

@@ -6,6 +6,7 @@ docs/numerics.md defines them, and elsewhere a Near: a float64 value with a boun
 
 import dataclasses
 import math
+import types
 
 import layers
 import numpy as np
@@ -516,6 +517,45 @@ EXPECTED |= {
     "random.key": lambda seed: np.array([seed % 2**32, seed >> 32], np.uint32),
     "random.split": lambda key, n: np.stack(random_words(key, (n,), 1)[:2], 1).astype(np.uint32),
 }
+
+
+class Clipped(np.ndarray):
+    """A captured array. Formulas discard what they read out of range, so any element will do."""
+
+    def __getitem__(self, key):
+        key = key if isinstance(key, tuple) else (key,)
+        return np.asarray(self)[tuple(map(np.minimum, key, np.subtract(self.shape, 1)))]
+
+
+def on_host(formula):
+    """The formula as a function of NumPy arrays, which takes all its elements at once."""
+    plain = lambda x: np.asarray(x) if isinstance(x, np.generic | Clipped) else x
+    on_arrays = lambda function: lambda *operands: function(*map(plain, operands))
+    host = types.SimpleNamespace(**{name: on_arrays(f) for name, f in EXPECTED.items()})
+    host.fold = fold_on_host
+    captured = {name: np.asarray(x).view(Clipped) for name, x in formula.captured.items()}
+    return eval(formula.text, {"sb": host, **captured})
+
+
+def fold_on_host(steps, state, step):
+    for k in range(steps):
+        state = step(np.int64(k), state)
+    return state
+
+
+@expects("build")
+def _(shape, formula):
+    return [
+        np.broadcast_to(np.asarray(x), shape)
+        for x in on_host(formula)(*np.indices(shape, np.int64))
+    ]
+
+
+@expects("fold")
+def _(steps, initial, formula):
+    return [
+        np.broadcast_to(x, initial[0].shape) for x in fold_on_host(steps, initial, on_host(formula))
+    ]
 
 
 def find_fault(program):

@@ -46,6 +46,7 @@ FAMILY_WEIGHTS = {
     "attention": 2,
     "windows": 2,
     "random": 2,
+    "loops": 4,
 }
 FAMILIES = {
     family: sorted(name for name, entry in RECIPES.items() if entry[0] == family)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from builder import promotes, require
 from data import DTYPES, FLOATS, INTEGERS, NARROW_FLOATS, NUMBERS, numpy_dtype
+from formulas import random_build, random_fold
 
 RECIPES = {}  # Name -> (family, function of a builder and that name).
 
@@ -57,6 +58,8 @@ binary("bits", "bitwise_and bitwise_or bitwise_xor", BITS)
 binary("bits", "bitwise_left_shift bitwise_right_shift", INTEGERS)
 unary("nn", "nn.relu", NUMBERS)
 unary("nn", "nn.sigmoid nn.silu", NARROW_FLOATS)
+recipe("loops", "build")(random_build)
+recipe("loops", "fold")(random_fold)
 
 
 @recipe("elementary", "pow")

@@ -29,6 +29,20 @@ class Value:
 
 
 @dataclasses.dataclass(frozen=True)
+class Formula:
+    """A lambda for build or fold, with the arrays that it captures by name."""
+
+    text: str
+    captured: dict
+
+    def __call__(self, *arguments):
+        return eval(self.text, {"sb": sb, **self.captured})(*arguments)
+
+    def __repr__(self):
+        return self.text
+
+
+@dataclasses.dataclass(frozen=True)
 class Step:
     result: Value
     name: str  # In samebits, such as "nn.softmax"; or an input, "get_item" or "set_item".
@@ -60,6 +74,8 @@ class Step:
 def substitute(tree, lookup):
     if isinstance(tree, Value):
         return lookup(tree)
+    if isinstance(tree, Formula):
+        return Formula(tree.text, substitute(tree.captured, lookup))
     if isinstance(tree, dict):
         return {key: substitute(item, lookup) for key, item in tree.items()}
     if isinstance(tree, list | tuple):

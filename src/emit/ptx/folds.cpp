@@ -215,9 +215,10 @@ void Folds::carry(ValueId id) {
 
 void Folds::current(ValueId id) {
   const DType dtype = frame_.instruction(id).dtype;
-  const State& state = states_.at(frame_.instruction(id).operands[0]);
+  const ValueId carry = frame_.instruction(id).operands[0];
+  const State& state = states_.at(carry);
   frame_.define(id, [&]() -> Element {
-    return {.name = code_.copy(carried_width(dtype), state.running[frame_.position(id)]),
+    return {.name = code_.copy(carried_width(dtype), state.running[frame_.position(carry)]),
             .is_condition = dtype == DType::bool_};
   });
 }

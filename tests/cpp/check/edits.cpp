@@ -150,13 +150,15 @@ void mutate_region(Region& region, std::mt19937& random) {
   }
 }
 
-/// Queues and tensor cores take few of a kernel's instructions, so they get a share of their own.
+/// Queues, tensor cores and carried values take few of a kernel's instructions, so they get a share
+/// of their own.
 ValueId choose_instruction(const Stage& stage, std::mt19937& random) {
   std::vector<ValueId> few;
   for (ValueId id = 0; id < stage.instructions.size(); ++id) {
     const Opcode opcode = stage.instructions[id].opcode;
     if (opcode >= Opcode::acquire || opcode == Opcode::leave || opcode == Opcode::exchange ||
-        (opcode >= Opcode::decay && opcode <= Opcode::retire)) {
+        (opcode >= Opcode::decay && opcode <= Opcode::retire) ||
+        (opcode >= Opcode::carry && opcode <= Opcode::update)) {
       few.push_back(id);
     }
   }

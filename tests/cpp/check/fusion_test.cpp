@@ -82,6 +82,56 @@ TEST(RejectsFusion, InOtherArithmetic) {
   }));
 }
 
+/// The `occurrence`th expression of a kind.
+ExpressionId nth(const Fusion& fusion, ExpressionKind kind, int occurrence) {
+  ExpressionId id = 0;
+  while (fusion.nest.expressions.at(id).kind != kind || occurrence-- > 0) ++id;
+  return id;
+}
+
+Expression& second(Fusion& fusion, ExpressionKind kind) {
+  return fusion.nest.expressions[nth(fusion, kind, 1)];
+}
+
+TEST(RejectsFusion, WithAnotherLoop) {
+  const std::string text = recurrence(5, 5);
+  EXPECT_TRUE(fails(text, "value", "", [](Graph&, Fusion& f) {
+    second(f, state).operands[0] = first(f, state).operands[0];
+  }));
+  EXPECT_TRUE(fails(text, "value", "not that state", [](Graph&, Fusion& f) {
+    std::swap(first(f, loop).operands[0], second(f, loop).operands[0]);
+  }));
+  EXPECT_TRUE(fails(text, "value", "not that state", [](Graph&, Fusion& f) {
+    Expression& difference = f.nest.expressions[first(f, update).operands[1]];
+    std::swap(difference.operands[0], difference.operands[1]);
+  }));
+  EXPECT_TRUE(fails(text, "coverage", "number of steps",
+                    [](Graph&, Fusion& f) { f.nest.axes[first(f, loop).axis].extent.value -= 1; }));
+  // The second state's next value would come from the first one's.
+  EXPECT_TRUE(fails(text, "value", "not that state", [](Graph&, Fusion& f) {
+    const Expression& sum = f.nest.expressions[second(f, update).operands[1]];
+    const ExpressionId product = sum.operands[0];
+    const ExpressionId difference = first(f, update).operands[1];
+    f.nest.expressions[std::max(product, difference)].operands[0] = std::min(product, difference);
+  }));
+}
+
+TEST(RejectsFusion, WhoseStateLeavesItsLoop) {
+  const std::string text = recurrence(5, 5);
+  EXPECT_TRUE(fails(text, "form", "does not span",
+                    [](Graph&, Fusion& f) { f.nest.outputs[0].expression = nth(f, state, 0); }));
+  EXPECT_TRUE(fails(text, "form", "its own loop",
+                    [](Graph&, Fusion& f) { second(f, state).operands[0] = nth(f, state, 0); }));
+  EXPECT_TRUE(fails(text, "form", "last update",
+                    [](Graph&, Fusion& f) { first(f, loop).operands[1] = nth(f, update, 0); }));
+  // Element i of the state would need element 4 - i.
+  const Graph mirrored = parse_graph(
+      "%0 = input float32 (5) 0\n%1 = state float32 (3, 5) %0 0\n"
+      "%2 = view float32 (3, 5) %1 at [a0, -a1 + 4]\n%3 = update float32 (3, 5) %1 %2 %1 0\n"
+      "%4 = loop float32 (5) %1 %3\noutputs %4\n");
+  EXPECT_NE(verdict(mirrored, fuse(mirrored).back()).find("another element"), std::string::npos);
+}
+
 TEST(RejectsFusion, ThatMayReachOutside) {
   EXPECT_TRUE(fails(padded(9, 2), "bounds", "guard",
                     [](Graph&, Fusion& f) { first(f, load).guard.pop_back(); }));
@@ -139,6 +189,9 @@ std::vector<std::string> graphs() {
           scanned(5, 6, true),
           product(5, 5, 5),
           product(1, 1, 3),
+          recurrence(5, 5),
+          recurrence(3, 1, true),
+          nested_loops(5),
           tensor_product(DType::bfloat16, 3, 20, 3),
           attention(Tier::exact, DType::float32, 16, 140, 2, true)};
 }

@@ -150,6 +150,28 @@ std::string attention(Tier tier, DType dtype, int64_t rows, int64_t keys, int64_
                                 input(dtype, {keys, features}), {}, causal));
 }
 
+std::string recurrence(int64_t rows, int64_t steps, bool summed) {
+  const Array x = input(DType::float32, {rows, steps});
+  const Array start = input(DType::float32, {rows});
+  const std::vector<Array> last =
+      fold(steps, {start, 1}, [&](const Array& k, const std::vector<Array>& state) -> Tuple {
+        return {state[1] - state[0], (state[0] * 0.5) + get_item(x, {Slice{}, k})};
+      });
+  return graph_of(summed ? sum(last[0] / last[1]) : last[0] / last[1]);
+}
+
+std::string nested_loops(int64_t count) {
+  const Array table = input(DType::int64, {kTableRows});
+  const auto outer = [&](const Array& k, const std::vector<Array>& state) -> Tuple {
+    const Array position = fold(3, state[0], [&](const Array& l, const Array& inner) {
+      return minimum(get_item(table, {inner}), l + k + 2);
+    });
+    return {position, state[1] ^ (position < 2), (state[2] * 3) + position};
+  };
+  const std::vector<Array> last = fold(4, {input(DType::int64, {count}), false, 0}, outer);
+  return graph_of(where(last[1], last[2], last[0]));
+}
+
 Profile gpu(int units) { return cuda_profile(90, units, 96 << 10); }
 Profile cpu(int units) { return cpu_profile(256, units); }
 

@@ -36,6 +36,10 @@ std::string tensor_product(DType dtype, int64_t rows, int64_t depth, int64_t col
                            std::string_view stored = "nn");
 std::string attention(Tier tier, DType dtype, int64_t rows, int64_t keys, int64_t features,
                       bool causal);
+/// A loop for each row, with two states that each need the other. With `summed`, the rows' total.
+std::string recurrence(int64_t rows, int64_t steps, bool summed = false);
+/// A loop that follows indices through a table, with a loop in its body and a bool in its state.
+std::string nested_loops(int64_t count);
 
 /// Devices with few units, so that small arrays get the schedules of large ones.
 Profile gpu(int units = 1);
