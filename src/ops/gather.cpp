@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "graph/lazy.h"
+#include "ops/reads.h"
 #include "ops/views.h"
 #include "ops/word.h"
 
@@ -87,8 +88,8 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
   const Shape after(first + std::ssize(indices), x.shape().end());
   Shape middle = index_shape(name, indices);
   const Shape result = concatenated(before, middle, after);
-  const auto is_in_formula = [](const Array& index) { return lazy::unknowns_of(index) != 0; };
-  if (x.size() == 0 && element_count(result) > 0 && std::ranges::any_of(indices, is_in_formula)) {
+  const bool is_in_formula = std::ranges::any_of(indices, lazy::unknowns_of);
+  if (x.size() == 0 && element_count(result) > 0 && is_in_formula) {
     // Every index is out of range, but a formula may never take this branch.
     const Array outside = (flat_positions(indices, middle, extents) | -1).array();
     const Array table = zeros(concatenated(before, {1}, after), x.dtype(), x.device());
@@ -116,8 +117,12 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
   for (size_t i = 0; i < middle.size(); ++i) {
     index_view.coordinates.push_back(coordinate(before.size() + i));
   }
-  const Array flat = flat_positions(indices, middle, extents).array();
-  return lazy::reshape(lazy::gather(source, view_of(flat, shape, index_view), axis), result);
+  const auto spread = [&](const Word& index) { return view_of(index.array(), shape, index_view); };
+  Array flat = spread(flat_positions(indices, middle, extents));
+  for (size_t i = 0; is_in_formula && indices.size() > 1 && i < indices.size(); ++i) {
+    flat = with_component(flat, spread(positions(indices[i], middle, extents[i])), extents[i]);
+  }
+  return lazy::reshape(lazy::gather(source, flat, axis), result);
 }
 
 Array take(const Array& x, const Array& indices, std::optional<int> axis) {

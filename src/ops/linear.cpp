@@ -21,20 +21,6 @@ bool is_constant(const Linear& x) {
   return std::ranges::all_of(x.slopes, [](int64_t slope) { return slope == 0; });
 }
 
-/// `a + factor * b`, unless it is too large.
-std::optional<Linear> sum(Linear a, const Linear& b, int64_t factor, const Shape& shape) {
-  const auto add = [&](int64_t& term, int64_t other, int64_t extent) {
-    const WideInteger wide = term + (WideInteger{factor} * other);
-    term = static_cast<int64_t>(wide);
-    return wide <= kLargestTerm / extent && -wide <= kLargestTerm / extent;
-  };
-  bool fits = add(a.constant, b.constant, 1);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    fits = add(a.slopes[axis], b.slopes[axis], shape[axis]) && fits;
-  }
-  return fits ? std::optional(std::move(a)) : std::nullopt;
-}
-
 std::optional<Linear> through(const View& view, const Shape& shape, const Linear& source) {
   if (!view.conditions.empty()) return std::nullopt;
   std::optional<Linear> result = number(source.constant, shape);
@@ -77,6 +63,19 @@ std::optional<Linear> binary(Operation operation, const Linear& a, const Linear&
 }
 
 }  // namespace
+
+std::optional<Linear> sum(Linear a, const Linear& b, int64_t factor, const Shape& shape) {
+  const auto add = [&](int64_t& term, int64_t other, int64_t extent) {
+    const WideInteger wide = term + (WideInteger{factor} * other);
+    term = static_cast<int64_t>(wide);
+    return wide <= kLargestTerm / extent && -wide <= kLargestTerm / extent;
+  };
+  bool fits = add(a.constant, b.constant, 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    fits = add(a.slopes[axis], b.slopes[axis], shape[axis]) && fits;
+  }
+  return fits ? std::optional(std::move(a)) : std::nullopt;
+}
 
 std::pair<int64_t, int64_t> Linear::range(const Shape& shape) const {
   std::pair range(constant, constant);

@@ -19,6 +19,9 @@ struct Linear {
   [[nodiscard]] Index index() const;
 };
 
+/// `a + factor * b`, unless it is too large.
+std::optional<Linear> sum(Linear a, const Linear& b, int64_t factor, const Shape& shape);
+
 /// Finds the pending arrays that are linear: iotas and integers, their views, sums and multiples,
 /// and what comparisons choose where their ranges decide them.
 class LinearArrays {

@@ -14,6 +14,12 @@
 namespace samebits::ops {
 namespace {
 
+// Only drafts have this mark, and the component's extent in the bits above it.
+constexpr int kExtentShift = 15;
+constexpr Marks kComponent = Marks{1} << (kExtentShift - 1);
+
+constexpr std::pair<int64_t, int64_t> kAnyRange = {INT64_MIN, INT64_MAX};
+
 /// A bool for each element, or nothing if none can be spoiled.
 using Spoiled = std::optional<Array>;
 
@@ -74,7 +80,7 @@ class ReadGuard {
     }
     const auto& [a, b, c] = spoiled;
     switch (recipe.node.kind) {
-      case NodeKind::gather: return guard_gather(recipe, linear_.find(drafts[1]), a, b);
+      case NodeKind::gather: return guard_gather(recipe, drafts[1], a, b);
       case NodeKind::loop: return guard_loop(recipe, drafts[1]);
       case NodeKind::view:
         return {recipe.build(), a ? lazy::view(*a, recipe.shape, recipe.view.value()) : a};
@@ -98,27 +104,95 @@ class ReadGuard {
     return {recipe.build(), either(a, chosen.array())};
   }
 
-  static Guarded guard_gather(const Recipe& gather, const std::optional<Linear>& position,
-                              const Spoiled& in_source, const Spoiled& in_index) {
+  /// One of the axes that a gather's source has merged.
+  struct Component {
+    Word position;
+    std::optional<Linear> linear;
+    int64_t extent = 0;
+    int64_t stride = 1;
+  };
+
+  Component component(const Array& position, int64_t extent, int64_t stride) {
+    return {Word(of(position).value), linear_.find(position), extent, stride};
+  }
+
+  /// What `with_component` has recorded in an index, the last axis first.
+  std::vector<Component> components_of(const Array& index) {
+    std::vector<Component> components;
+    int64_t stride = 1;
+    for (lazy::Origin link = lazy::origin_of(index); has_mark(link.node, kComponent);
+         link = lazy::origin_of(link.operands[1])) {
+      const auto extent = static_cast<int64_t>(link.node.payload >> kExtentShift);
+      components.push_back(component(link.operands[2], extent, stride));
+      stride *= extent;
+    }
+    return components;
+  }
+
+  /// A view of a gather's source that does the work of the linear components.
+  struct Table {
+    Shape shape;
+    View view;
+    const Component* gathered = nullptr;  ///< The one that is left for the gather's axis, if any.
+  };
+
+  /// Nothing if more than one component is not linear, or if the table would outgrow the source.
+  static std::optional<Table> table_for(const Recipe& gather,
+                                        const std::vector<Component>& components) {
+    const Shape& source = gather.operands[0].shape();
+    const size_t axis = gather.node.payload;
+    Table table{gather.shape, identity_view(source.size())};
+    std::optional<Linear> offset = Linear{0, Shape(source.size())};
+    for (const Component& each : components) {
+      if (each.linear) offset = sum(*offset, *each.linear, each.stride, gather.shape);
+      if (!offset || (!each.linear && std::exchange(table.gathered, &each))) return std::nullopt;
+    }
+    for (size_t other = 0; other < source.size(); ++other) {
+      if (other == axis || source[other] != 1) continue;
+      table.view.coordinates[other] = {};
+      if (table.gathered != nullptr && offset->slopes[other] == 0) table.shape[other] = 1;
+    }
+    if (table.gathered != nullptr) {
+      table.shape[axis] = 1;
+      if (std::exchange(offset->slopes[axis], table.gathered->stride) != 0 ||
+          element_count(table.shape) > element_count(source) / table.gathered->extent) {
+        return std::nullopt;
+      }
+      table.shape[axis] = table.gathered->extent;
+    }
+    const Index coordinate = table.view.coordinates[axis] = offset->index();
+    const auto [least, most] = offset->range(table.shape);
+    if (least < 0) table.view.conditions.push_back(coordinate);
+    if (most >= source[axis])
+      table.view.conditions.push_back(affine(coordinate, -1, source[axis] - 1));
+    return table;
+  }
+
+  Guarded guard_gather(const Recipe& gather, const Array& index, const Spoiled& in_source,
+                       Spoiled spoiled) {
     const Array& source = gather.operands[0];
     const auto axis = static_cast<int>(gather.node.payload);
-    const int64_t extent = source.shape()[axis];
-    const auto [least, most] = position ? position->range(gather.shape) : std::pair(extent, extent);
-    if (position && least >= 0 && most < extent) {
-      View view = identity_view(gather.shape.size());
-      for (size_t other = 0; other < gather.shape.size(); ++other) {
-        if (source.shape()[other] != gather.shape[other]) view.coordinates[other] = {};
-      }
-      view.coordinates[axis] = position->index();
-      return {lazy::view(source, gather.shape, view),
-              in_source ? lazy::view(*in_source, gather.shape, view) : in_source};
+    std::vector<Component> components = components_of(index);
+    if (components.empty() || !table_for(gather, components)) {
+      components = {component(index, source.shape()[axis], 1)};
     }
-    const Word index(gather.operands[1]);
-    const Word is_outside = index.bitcast(DType::uint64) >= extent;
-    const Array clamped = select(is_outside, 0, index).array();
-    return {lazy::gather(source, clamped, axis),
-            either(either(is_outside.array(), in_index),
-                   in_source ? lazy::gather(*in_source, clamped, axis) : in_source)};
+    const Table table = table_for(gather, components).value();
+    // In a loop's body, the guard is a part of the body.
+    const Marks marks = has_mark(lazy::origin_of(index).node, kStepwise) ? kStepwise : 0;
+    Array clamped;
+    for (const Component& each : components) {
+      const auto [least, most] = each.linear ? each.linear->range(gather.shape) : kAnyRange;
+      if (least >= 0 && most < each.extent) continue;
+      const Word bits(lazy::marked(each.position.bitcast(DType::uint64).array(), marks));
+      const Word is_outside = bits >= each.extent;
+      spoiled = either(spoiled, is_outside.array());
+      if (&each == table.gathered) clamped = select(is_outside, 0, each.position).array();
+    }
+    const auto read = [&](const Array& x) {
+      const Array seen = view_of(x, table.shape, table.view);
+      return table.gathered != nullptr ? lazy::gather(seen, clamped, axis) : seen;
+    };
+    return {read(source), either(spoiled, in_source ? read(*in_source) : in_source)};
   }
 
   /// A loop carries one more state: whether any of its values has been spoiled so far.
@@ -158,6 +232,13 @@ class ReadGuard {
 bool is_ready(const Array& x) { return lazy::unknowns_of(x) == lazy::kDraft; }
 
 }  // namespace
+
+// A select that always takes `index`, and so vanishes once the draft is complete.
+Array with_component(const Array& index, const Array& position, int64_t extent) {
+  const Word whole(index);
+  const Word linked = select(whole.constant(true, DType::bool_), whole, Word(position));
+  return lazy::marked(linked.array(), kComponent | (static_cast<Marks>(extent) << kExtentShift));
+}
 
 std::vector<Array> guard_reads(std::vector<Array> arrays) {
   std::vector<Array> ready;

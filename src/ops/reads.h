@@ -6,12 +6,17 @@
 
 namespace samebits::ops {
 
+/// The same row-major index of a formula, with a note of its position on the next of the axes that
+/// it merges, so that each axis can be read in its own way.
+Array with_component(const Array& index, const Array& position, int64_t extent);
+
 /// Completes the drafts among the arrays that depend on no variable, so that a read out of range
 /// counts only on the branch taken.
 ///
-/// A gather whose position is linear and in range becomes a view. Any other is clamped, and its
-/// result is *spoiled* where it had to be. So is all that is computed from that, but for a `select`
-/// that chooses its other operand. One last gather faults if an element of the result is spoiled.
+/// What is linear in a gather's position becomes a view, and the rest is clamped. The result is
+/// *spoiled* where the position was out of range. So is all that is computed from that, but for a
+/// `select` that chooses its other operand. One last gather faults if an element of the result is
+/// spoiled.
 std::vector<Array> guard_reads(std::vector<Array> arrays);
 
 }  // namespace samebits::ops

@@ -1,5 +1,7 @@
 """build and fold, against plain Python and NumPy. test_programs.py has random formulas."""
 
+import random
+import re
 import struct
 import time
 import zlib
@@ -79,6 +81,26 @@ def test_a_read_counts_only_on_the_branch_taken(device):
         result = sb.build(5, formula)
         with pytest.raises(IndexError, match="Fix:"):
             result.tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_axis_of_a_read_is_held_to_its_own_extent(seed, device):
+    draw = random.Random(seed)
+    x, order = np.arange(60).reshape(4, 5, 3), np.array([2, -1, 0, 4, -3])
+    a, positions = sb.asarray(x), sb.asarray(order)
+    terms = ("i", "j", "k", "1", "j - 1", "i + k", "2 - j", "-k", "i - 5", "p[i]", "p[j + k] // 2")
+    for _ in range(25):
+        key = ", ".join(draw.choice(terms) for _ in range(3))
+        text = f"lambda i, j: fold(2, 0, lambda k, s: s * 60 + x[{key}])"
+        on_host = eval(text, {"fold": plain_fold, "x": x, "p": order})
+        result = sb.build((4, 3), eval(text, {"fold": sb.fold, "x": a, "p": positions}))
+        try:
+            expected = [[on_host(i, j) for j in range(3)] for i in range(4)]
+        except IndexError:
+            with pytest.raises(IndexError):
+                result.tolist()
+        else:
+            assert result.tolist() == expected, key
 
 
 def test_a_fold_reads_at_its_counter_and_at_its_state(device):
@@ -285,6 +307,9 @@ def test_linear_reads_are_plain_loads_and_no_step_is_stored():
     a = sb.asarray(sample(5, (100, 3000), "float32"))
     assert "bound" not in kernels(product, a, a.T)[0].tile
     assert extra_bytes(product, a, a.T) < 200_000
+    rows = lambda a, order: sb.build(a.shape, lambda i, j: a[order[i], j])
+    (kernel,) = kernels(rows, a[:, :64] + 0, sb.arange(100))
+    assert re.search(r"= load float32 e\d+ slot \d at a\d \+ \S+x0", kernel.tile)  # Along a row.
 
 
 def test_work_that_does_not_change_stays_outside_the_loop():

@@ -115,9 +115,9 @@ TEST(RejectsLoop, WhoseUpdateIsMissingOrMisplaced) {
                     [](Kernel& k) { edits::remove(k, update, 0); }));
   EXPECT_TRUE(fails(two_states(), "form", "already has",
                     [](Kernel& k) { find(k, update, 1) = find(k, update, 0); }));
-  // The inner loop would not start afresh at each outer step.
   EXPECT_TRUE(fails(powers(), "form", "directly in the loop", [](Kernel& k) {
-    edits::move(k.stages[0], id_of(k, carry, 1), id_of(k, loop));
+    find(k, update).operands[1] = find(k, carry, 1).operands[0];
+    edits::move(k.stages[0], id_of(k, update), id_of(k, end));
   }));
 }
 
