@@ -292,10 +292,13 @@ class Grower {
   [[nodiscard]] bool suits_loop(NodeId id, const Demand& demand) const {
     const Place& place = places_[demand.places[0]];
     const AxisSet used = axes_of(place.coordinates);
-    if (!place.guard.empty() || (demand.context.axes & ~used & ~steps_) != 0 ||
-        element_count(graph_.shape_of(id)) < places_.volume(used) ||
-        has_mark(graph_.nodes[root_], kStored) || row_kind_ > NodeKind::scan ||
-        (std::popcount(steps_) >= kMaxLoops && !belongs_to_body(id, demand))) {
+    const bool repeats = (demand.context.axes & ~used & ~steps_) != 0 ||
+                         element_count(graph_.shape_of(id)) < places_.volume(used);
+    const bool has_product = row_kind_ > NodeKind::scan || has_mark(graph_.nodes[root_], kStored);
+    // A body comes on top of the budgets, so it needs a kernel that is far from full.
+    const bool is_crowded = std::popcount(steps_) >= kMaxLoops || 2 * visits_ > kMaxVisits;
+    if (!place.guard.empty() || repeats || has_product ||
+        (is_crowded && !belongs_to_body(id, demand))) {
       return false;
     }
     return std::ranges::all_of(results_beside(id), [&](NodeId result) {
