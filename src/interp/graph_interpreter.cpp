@@ -351,7 +351,8 @@ class GraphInterpreter {
       result_.fault |= gather_element(graph_, node, source, coordinates,
                                       read_element(indices, sizeof(int64_t), i),
                                       result + (i * element_size(id)));
-      for (size_t axis = shape.size(); axis-- > 0 && ++coordinates[axis] == shape[axis];) {
+      for (size_t axis = shape.size(); axis-- > 0;) {
+        if (++coordinates[axis] < shape[axis]) break;
         coordinates[axis] = 0;
       }
     }

@@ -143,7 +143,7 @@ for name in (
     *("reshape", "permute_dims", "transpose", "matrix_transpose", "swapaxes", "moveaxis"),
     *("expand_dims", "squeeze", "broadcast_to", "broadcast_arrays", "flip", "roll", "repeat"),
     *("tile", "unstack", "split", "take", "take_along_axis", "tril", "triu"),
-    *("zeros_like", "ones_like", "zeros", "ones", "eye", "logical_xor", "any", "all"),
+    *("zeros_like", "ones_like", "zeros", "ones", "eye", "any", "all"),
 ):
     EXPECTED[name] = getattr(np, name)
 
@@ -157,6 +157,7 @@ EXPECTED |= {
     "abs": lambda x: with_sign(x, False) if x.dtype.name in FLOATS else np.abs(x),
     "copysign": lambda a, b: with_sign(promoted(a, b)[0], signbit(promoted(a, b)[1])),
     "signbit": signbit,
+    "logical_xor": lambda a, b: np.not_equal(a != 0, b != 0),
     "where": lambda condition, a, b: np.where(condition, *promoted(a, b)),
     "astype": cast,
     "bitcast": lambda x, dtype: x.view(numpy_dtype(dtype)),

@@ -343,6 +343,16 @@ def test_a_large_body_stays_whole_at_the_end_of_a_long_chain(device):
     assert_same_bits(function(sb.fold, sb.asarray(x)), function(plain_fold, x))
 
 
+def test_the_largest_body_fits_a_gpu_launch(assemble):
+    def function(x, *tables):
+        step = lambda k, s: plain_fold(128, s, lambda n, s: s * (n + 0.5) + tables[n])
+        return plain_fold(318, sb.fold(3, x, step), lambda n, x: x + (n + 0.5))
+
+    with sb.default_device("_sim:sm_90"):
+        for kernel in kernels(function, *(sb.ones(4) for _ in range(129))):
+            assemble(kernel.source, "sm_90")
+
+
 def test_a_long_chain_of_folds_is_cut():
     x, launched = sb.arange(3), sb.stats()["launched"]
     for _ in range(1500):
