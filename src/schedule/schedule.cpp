@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 #include <samebits/error.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "schedule/generators.h"
 #include "schedule/reorder.h"
 
@@ -40,6 +43,41 @@ int64_t shared_word_bytes(const Kernel& kernel) {
   return bytes;
 }
 
+/// How many instructions there are once the loops have their copies.
+double unrolled_size(const Stage& stage) {
+  std::vector<double> copies{1};
+  double size = 0;
+  for (const Instruction& instruction : stage.instructions) {
+    size += copies.back();
+    if (instruction.opcode == Opcode::loop) copies.push_back(copies.back() * static_cast<double>(instruction.count == 0 ? 1 : instruction.count));
+    if (instruction.opcode == Opcode::end) copies.pop_back();
+  }
+  return size;
+}
+
+/// Doubles whichever loop's body saves most, until the iterations are few enough or the code would
+/// be too long. Returns how many are left.
+double unroll_loops(const Nest& nest, Stage& stage, int64_t cap) {
+  constexpr double kLongestCode = 4096;
+  double iterations = iteration_count(nest, stage);
+  while (iterations > static_cast<double>(cap)) {
+    Instruction* best = nullptr;
+    for (Instruction& loop : stage.instructions) {
+      if (loop.opcode != Opcode::loop || loop.count == kMaxLoopCopies) continue;
+      const int64_t count = std::exchange(loop.count, std::max<int64_t>(2 * loop.count, 2));
+      const double fewer = iteration_count(nest, stage);
+      if (fewer < iterations && unrolled_size(stage) <= kLongestCode) {
+        best = &loop;
+        iterations = fewer;
+      }
+      loop.count = count;
+    }
+    if (best == nullptr) break;
+    best->count = std::max<int64_t>(2 * best->count, 2);
+  }
+  return iterations;
+}
+
 }  // namespace
 
 Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions options) {
@@ -55,8 +93,8 @@ Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions option
     }
     kernel = generate(nest, smaller, options);
   }
-  for (const Stage& stage : kernel.stages) {
-    const double iterations = iteration_count(nest, stage);
+  for (Stage& stage : kernel.stages) {
+    const double iterations = unroll_loops(nest, stage, profile.max_iterations);
     if (iterations <= static_cast<double>(profile.max_iterations)) continue;
     throw Error(ErrorKind::device,
                 fmt::format("webgpu: a thread of the kernel {} may take {:.0f} steps of its loops, "

@@ -1,6 +1,7 @@
 #include "tile/tile.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "tile/words.h"
 
@@ -52,7 +53,7 @@ double iteration_count(const Nest& nest, const Stage& stage) {
     const Opcode opcode = instruction.opcode;
     if (opcode == Opcode::loop) {
       const auto values = static_cast<double>(most[instruction.variable]);
-      count += runs.back() * (values + 1);
+      count += runs.back() * (std::ceil(values / static_cast<double>(std::max<int64_t>(instruction.count, 1))) + 1);
       runs.push_back(runs.back() * values);
     }
     if (opcode == Opcode::end) runs.pop_back();
@@ -122,6 +123,11 @@ std::vector<VariableSet> variation(const Stage& stage) {
       case Opcode::pick: varies.reset(instruction.variable); break;
       case Opcode::choose:
       case Opcode::prefix: varies.set(instruction.variable); break;
+      case Opcode::current:
+        for (const ValueId loop : loops) {
+          if (loop > instruction.operands[0]) varies.set(stage.instructions[loop].variable);
+        }
+        break;
       case Opcode::exchange: varies.set(instruction.variable).set(instruction.variables[0]); break;
       case Opcode::multiply:
         varies &=

@@ -112,7 +112,8 @@ enum class Opcode : uint8_t {
   grid,
   /// Opens a scope for each value of `variable`, ascending. If `axis` is set there is a limit: the
   /// loop stops at the first value for which `coordinates[0]` is not below that axis's extent. A
-  /// limit mentions its own variable, and no lane or register.
+  /// limit mentions its own variable, and no lane or register. On WebGPU, `count` copies of the body
+  /// make one iteration.
   loop,
   end,  ///< Closes the innermost loop. Values that were defined in it go out of scope.
   /// Directly follows a loop with a limit, and ends it if the guard of the `test` expression fails
@@ -169,6 +170,20 @@ enum class Opcode : uint8_t {
   /// of aligned subtrees in write-once cells, and wait only for lower tickets.
   prefix,
   previous,  ///< What `prefix` operand 0 gave for the value before, or the identity for the first.
+
+  // A *carried* value is a mutable variable of any dtype, which only `current` and `update` use.
+  // Since `current` copies it, a loop's updates take effect together, in whatever order they come.
+
+  /// Declares one that starts as operand 0, for the loop over `variable` that follows in the same
+  /// scope. It has an element for each value of the variables of operand 0 and of the point
+  /// `coordinates`. Not in a stage with queues.
+  carry,
+  /// A copy of carried operand 0 as it is now: within its loop and before its `update`, or after
+  /// the loop.
+  current,
+  /// Sets carried operand 0 to operand 1, which is broadcast to it. Each `carry` has exactly one,
+  /// directly in its loop.
+  update,
 
   /// Writes operand 0 to region `slot` at `cell`, once for each value of the cell's register
   /// variables, where all `variables` (the leaders) are zero.
@@ -312,6 +327,7 @@ inline int64_t word_bytes(const Region& region) {
 }
 
 inline constexpr int kProducerWarpBits = 2;
+inline constexpr int kMaxLoopCopies = 64;
 inline constexpr int kMaxQueues = 4;
 inline constexpr int kMaxQueueDepth = 8;
 

@@ -1,5 +1,6 @@
 #include "emit/wgsl/folds.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -33,7 +34,7 @@ void Folds::assign(const Tile& variables, const Tile& values) {
 
 void Folds::start(ValueId id, Bits bits, VariableId tree_loop, size_t stacks_each) {
   const Instruction& instruction = frame_.instruction(id);
-  State& state = states_[id];
+  State& state = states_[id] = {};
   state.fold = id;
   state.running =
       variables_from(Tile(frame_.unroller.position_count(id), {literal(instruction.dtype, bits)}));
@@ -56,12 +57,30 @@ void Folds::open_loop(ValueId id) {
     if (inner.opcode != Opcode::prefix || inner.variable != loop.variable) continue;
     start(later, identity_of(inner.operation, inner.dtype), loop.variable, 2);
   }
-  const Name counter = fmt::format("step{}", loop.variable);
-  code_.open(fmt::format("for (var {0} = 0u; {0} < {1}; {0}++)", counter,
-                         word(frame_.unroller.most_values(loop.variable))));
-  frame_.indices.bind(loop.variable, code_.snapshot(counter));
+  code_.open(fmt::format("for (var step{0} = 0u; step{0} < {1}; step{0} += {2}u)", loop.variable,
+                         word(frame_.unroller.most_values(loop.variable)), std::max<int64_t>(loop.count, 1)));
+}
+
+void Folds::start_step(ValueId id, int64_t copy) {
+  const Instruction& loop = frame_.instruction(id);
+  const Name counter = code_.snapshot(fmt::format("step{} + {}u", loop.variable, copy));
+  frame_.indices.bind(loop.variable, counter);
+  if (copy > 0) code_.line("if ({} >= {}) {{ break; }}", counter, word(frame_.unroller.most_values(loop.variable)));
   if (loop.axis == kNone) return;
   code_.line("if (!{}) {{ break; }}", frame_.indices.below(loop.coordinates[0], loop.axis));
+}
+
+void Folds::carry(ValueId id) { states_[id].running = variables_from(frame_.operand_tile(id, 0, id)); }
+
+void Folds::current(ValueId id) {
+  const ValueId carry = frame_.instruction(id).operands[0];
+  const Tile values = values_of(states_.at(carry).running);
+  frame_.define(id, [&] { return values[frame_.unroller.position(carry)]; });
+}
+
+void Folds::update(ValueId id) {
+  const ValueId carry = frame_.instruction(id).operands[0];
+  assign(states_.at(carry).running, frame_.operand_tile(id, 1, carry));
 }
 
 void Folds::leave(ValueId id) {

@@ -19,6 +19,11 @@ class Folds {
   void accumulate(ValueId id);
   void total(ValueId id);
   void prefix(ValueId id);
+  void carry(ValueId id);
+  void current(ValueId id);
+  void update(ValueId id);
+  /// Starts the next copy of an unrolled loop's body.
+  void start_step(ValueId id, int64_t copy);
   void previous(ValueId id) {
     frame_.tiles[id] = states_.at(frame_.instruction(id).operands[0]).previous;
   }

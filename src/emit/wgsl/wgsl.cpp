@@ -1,5 +1,7 @@
 #include "emit/wgsl/wgsl.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "emit/observed.h"
 #include "emit/wgsl/folds.h"
@@ -18,7 +20,8 @@ class StageEmitter {
         indices_(frame_.indices),
         pairs_(checked.kernel().nest, stage),
         memory_(frame_, windows),
-        folds_(frame_) {}
+        folds_(frame_),
+ is_observed_(needs_canonical_nan(checked.kernel(), stage)) {}
 
   Shader shader() {
     const Stage& stage = frame_.stage;
@@ -29,13 +32,7 @@ class StageEmitter {
     // WGSL does not say which invocations form a subgroup, so theirs is the numbering. A subgroup
     // may hold several warps.
     if (lanes > 1) code_.line("let thread = subgroup * subgroup_size + lane;");
-    const std::vector<bool> observed = needs_canonical_nan(frame_.kernel, stage);
-    for (ValueId id = enter_grid(); id < stage.instructions.size(); ++id) {
-      emit(id);
-      if (!observed[id]) continue;
-      for (Element& element : frame_.tiles[id])
-        element = canonical(code_, stage.instructions[id].dtype, element);
-    }
+    emit_scope(enter_grid());
     std::vector<Binding> bindings = memory_.bind();
     const std::string signature = fmt::format(
         "@compute @workgroup_size({})\n"
@@ -70,6 +67,32 @@ class StageEmitter {
       }
     }
     return digits;
+  }
+
+  /// Returns the `end` that closes it.
+  ValueId emit_scope(ValueId id) {
+    const std::vector<Instruction>& instructions = frame_.stage.instructions;
+    for (; id < instructions.size() && instructions[id].opcode != Opcode::end; ++id) {
+      if (instructions[id].opcode == Opcode::loop) {
+        id = emit_loop(id);
+        continue;
+      }
+      emit(id);
+      if (!is_observed_[id]) continue;
+      for (Element& element : frame_.tiles[id]) element = canonical(code_, instructions[id].dtype, element);
+    }
+    return id;
+  }
+
+  ValueId emit_loop(ValueId loop) {
+    folds_.open_loop(loop);
+    ValueId end = kNone;
+    for (int64_t copy = 0; copy < std::max<int64_t>(frame_.instruction(loop).count, 1); ++copy) {
+      folds_.start_step(loop, copy);
+      end = emit_scope(loop + 1);
+    }
+    code_.close();
+    return end;
   }
 
   Element pick(ValueId id) {
@@ -145,9 +168,11 @@ class StageEmitter {
 
   void emit(ValueId id) {
     switch (frame_.instruction(id).opcode) {
-      case Opcode::loop: folds_.open_loop(id); break;
+      case Opcode::carry: folds_.carry(id); break;
+      case Opcode::current: folds_.current(id); break;
+      case Opcode::update: folds_.update(id); break;
       case Opcode::leave: folds_.leave(id); break;
-      case Opcode::end: code_.close(); break;
+      
       case Opcode::bound: emit_bound(id); break;
       case Opcode::combine:
       case Opcode::map: emit_map(id); break;
@@ -173,6 +198,7 @@ class StageEmitter {
   UniformPairs pairs_;
   Memory memory_;
   Folds folds_;
+  std::vector<bool> is_observed_;
 };
 
 }  // namespace
