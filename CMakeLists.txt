@@ -30,6 +30,7 @@ include(cmake/Embed.cmake)
 foreach(prelude integers floats replay)
   embed(src/emit/wgsl/${prelude}.wgsl)
 endforeach()
+embed(src/export/samebits.js)
 add_library(samebits STATIC ${sources} ${bundled_objects})
 add_library(samebits::samebits ALIAS samebits)
 # The interpreters' inner loops vectorise in every build. None of these options changes a result.

@@ -70,7 +70,7 @@ case ${1:-} in
     ;;
   test)
     venv=$2
-    apt_install "${libraries[@]}" libgmock-dev libgtest-dev libmpfr-dev python3-dev python3-venv
+    apt_install "${libraries[@]}" chromium libgmock-dev libgtest-dev libmpfr-dev python3-dev python3-venv
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
     pip_install -r "$tools/requirements.txt"
     install_clang_tool clang-format

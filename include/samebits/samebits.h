@@ -7,6 +7,7 @@
 #include <samebits/device.h>
 #include <samebits/dtype.h>
 #include <samebits/error.h>
+#include <samebits/export.h>
 #include <samebits/io.h>
 #include <samebits/nn.h>
 #include <samebits/operand.h>

@@ -1,5 +1,6 @@
-// `eval`, `jit` and `explain` on nested lists, tuples and dicts.
+// `eval`, `jit`, `explain` and `export` on nested lists, tuples and dicts.
 
+#include <samebits/export.h>
 #include <samebits/runtime.h>
 
 #include <algorithm>
@@ -311,6 +312,19 @@ nb::tuple explain_call(nb::handle function, nb::handle positional, nb::handle ke
   return nb::make_tuple(kernels, to_python(explanation.table()), to_python(explanation.rules));
 }
 
+void export_call(nb::handle function, nb::handle positional, const nb::bytes& path,
+                 nb::handle target) {
+  const std::string folder(path.c_str(), path.size());
+  const std::string name = convert(target, {.name = "export", .arguments = {}}, As<std::string>{});
+  const Arguments arguments(positional, nb::dict());
+  Outcome outcome;
+  {
+    const ActiveCall call(function, arguments, outcome);
+    export_program(ActiveCall::trace, arguments.arrays(), folder, name);
+  }
+  deliver_warnings();
+}
+
 }  // namespace
 
 void define_tracing(nb::module_& module) {
@@ -318,6 +332,7 @@ void define_tracing(nb::module_& module) {
   module.def("eval", eval_tree);
   module.def("call_jitted", call_jitted);
   module.def("explain", explain_call);
+  module.def("export", export_call, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace samebits::python

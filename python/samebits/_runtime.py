@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from . import _core
@@ -136,11 +136,40 @@ def explain(function: Callable[..., object], /, *args: object, **kwargs: object)
     return Explanation([KernelReport(*fields) for fields in kernels], table, rules)
 
 
-def _path_and_format(name: str, path: str | os.PathLike[str]) -> tuple[bytes, str]:
+def _encoded_path(name: str, path: str | os.PathLike[str]) -> bytes:
     try:
-        encoded = os.fsencode(path)
+        return os.fsencode(path)
     except (TypeError, ValueError) as error:
         raise ArgumentTypeError(message(f"{name}: {error}.", "pass a str or a Path.")) from None
+
+
+def export(
+    function: Callable[..., object],
+    /,
+    *args: object,
+    path: str | os.PathLike[str],
+    target: str = "webgpu",
+    dynamic: Mapping[int, Sequence[int]] | None = None,
+) -> None:
+    """Compiles `function(*args)` and writes it to `path`, with the arrays that it captures.
+
+    The target "webgpu" gives a folder that a web page runs, and needs no WebGPU device here. The
+    program's inputs are the arrays in `args`, in order, with their dtypes and shapes. Its outputs
+    are the arrays in the result, and then the arguments that the function assigns to.
+    """
+    _require_callable("export", function)
+    if dynamic is not None:
+        raise ArgumentError(
+            message(
+                "export: dynamic sizes are not supported.",
+                "leave out `dynamic`, and export once for each size.",
+            )
+        )
+    _core.export(function, args, _encoded_path("export", path), target)
+
+
+def _path_and_format(name: str, path: str | os.PathLike[str]) -> tuple[bytes, str]:
+    encoded = _encoded_path(name, path)
     for extension in ("npy", "safetensors"):
         if encoded.lower().endswith(f".{extension}".encode()) and b"\0" not in encoded:
             return encoded, extension

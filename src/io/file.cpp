@@ -22,24 +22,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// Reports `errno`.
-[[noreturn]] void system_failure(std::string_view action, const std::string& path) {
-  const int code = errno;
-  ErrorKind kind = ErrorKind::file;
-  std::string_view fix = "check the path and the permissions of the file and its folder.";
-  if (code == ENOENT) {
-    kind = ErrorKind::missing;
-    fix = action == "load" ? "check the path." : "create the folder first.";
-  } else if (code == ENOSPC || code == EDQUOT || code == EFBIG) {
-    fix = "free some space, or save to another disk.";
-  } else if (code == ENOMEM) {
-    kind = ErrorKind::memory;
-    fix = "free some memory, or raise the process's limit.";
-  }
-  throw Error(
-      kind, fmt::format("{}: '{}': {}.", action, path, std::generic_category().message(code)), fix);
-}
-
 /// The system would cut the path at a null character, and open another file.
 void check_path(std::string_view action, const std::string& path) {
   if (path.empty() || path.find('\0') != std::string::npos) {
@@ -95,6 +77,23 @@ constexpr std::array kLookalikes = std::to_array<Lookalike>({
 });
 
 }  // namespace
+
+void system_failure(std::string_view action, const std::string& path) {
+  const int code = errno;
+  ErrorKind kind = ErrorKind::file;
+  std::string_view fix = "check the path and the permissions of the file and its folder.";
+  if (code == ENOENT) {
+    kind = ErrorKind::missing;
+    fix = action == "load" ? "check the path." : "create the folder first.";
+  } else if (code == ENOSPC || code == EDQUOT || code == EFBIG) {
+    fix = "free some space, or save to another disk.";
+  } else if (code == ENOMEM) {
+    kind = ErrorKind::memory;
+    fix = "free some memory, or raise the process's limit.";
+  }
+  throw Error(
+      kind, fmt::format("{}: '{}': {}.", action, path, std::generic_category().message(code)), fix);
+}
 
 Descriptor::~Descriptor() {
   if (number >= 0) close(number);
@@ -165,12 +164,13 @@ void InputFile::foreign() const {
          "check that the name's ending matches the content, or save the file again.");
 }
 
-OutputFile::OutputFile(const std::string& path) : path_(path) {
-  check_path("save", path);
+OutputFile::OutputFile(const std::string& path, std::string_view action)
+    : path_(path), action_(action) {
+  check_path(action, path);
   target_ = follow_links(path);
   struct stat old{};
   const bool replaces = stat(target_.c_str(), &old) == 0;
-  if (replaces) check_regular("save", path, old);
+  if (replaces) check_regular(action, path, old);
   // A rename would get past a file's own write protection.
   if (replaces ? access(target_.c_str(), W_OK) != 0 : errno != ENOENT) fail();
 
@@ -188,7 +188,7 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void OutputFile::fail() const { system_failure("save", path_); }
+void OutputFile::fail() const { system_failure(action_, path_); }
 
 void OutputFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
@@ -208,8 +208,13 @@ void OutputFile::write(const Array& array) {
   write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
+void OutputFile::flush() {
+  if (fsync(descriptor_.number) != 0) fail();
+}
+
 void OutputFile::commit() {
-  if (fsync(descriptor_.number) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) fail();
+  flush();
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail();
   temporary_.clear();
   // Makes the new name durable, where the disk can: the file is in place either way.
   const Descriptor folder(open(folder_of(target_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));

@@ -22,6 +22,9 @@ struct Descriptor {
   int number;
 };
 
+/// Throws the error in `errno`. `action` is the name that it starts with.
+[[noreturn]] void system_failure(std::string_view action, const std::string& path);
+
 /// A regular file, mapped for reading.
 class InputFile {
  public:
@@ -56,7 +59,8 @@ class InputFile {
 /// what was there is untouched.
 class OutputFile {
  public:
-  explicit OutputFile(const std::string& path);
+  /// `action` is the name that errors start with.
+  explicit OutputFile(const std::string& path, std::string_view action = "save");
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -66,12 +70,15 @@ class OutputFile {
   void write_integer(uint64_t value, size_t width);
   /// The elements in row-major order.
   void write(const Array& array);
+  /// Waits for the disk, after which little is left that can make `commit` fail.
+  void flush();
   void commit();
 
  private:
   [[noreturn]] void fail() const;
 
   std::string path_;
+  std::string_view action_;
   std::string target_;     ///< The path with its links followed.
   std::string temporary_;  ///< Empty once it has been renamed.
   Descriptor descriptor_;

@@ -2,9 +2,6 @@
 #include <atomic>
 #include <utility>
 
-#include "check/check.h"
-#include "check/plan.h"
-#include "fuse/fuse.h"
 #include "runtime/context.h"
 #include "runtime/planner.h"
 #include "runtime/program.h"
@@ -129,17 +126,12 @@ class CompiledProgram final : public Program {
 
 std::shared_ptr<const Program> compile_program(Context& context, const MergedGraph& merged) {
   const Graph& graph = merged.graph;
-  std::vector<Fusion> fusions = fuse(graph, context.backend->profile());
-  for (Fusion& fusion : fusions) {
-    complete_pins(fusion.nest);
-    check_fusion(graph, fusion);
-  }
+  const std::vector<Fusion> fusions = checked_fusions(graph, context.backend->profile());
   Kernels kernels = context.kernels.kernels_for(fusions);
   std::vector<const Checked*> checked;
   checked.reserve(kernels.size());
   for (const auto& kernel : kernels) checked.push_back(kernel->checked.get());
-  Plan plan = make_plan(graph, fusions, checked);
-  check_plan(graph, fusions, checked, plan);
+  Plan plan = checked_plan(graph, fusions, checked);
   return std::make_shared<CompiledProgram>(context, merged, std::move(plan), std::move(kernels));
 }
 

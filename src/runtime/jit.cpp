@@ -1,17 +1,15 @@
-#include <samebits/error.h>
 #include <samebits/runtime.h>
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "base/hash.h"
 #include "base/locks.h"
 #include "graph/lazy.h"
-#include "graph/walk.h"
 #include "runtime/context.h"
 #include "runtime/evaluate.h"
 #include "runtime/program.h"
+#include "runtime/tracing.h"
 
 namespace samebits {
 namespace {
@@ -22,17 +20,11 @@ constexpr size_t kCachedTraces = 256;
 class Trace {
  public:
   Trace(const Function& function, const std::vector<Array>& arguments) {
-    std::vector<Array> placeholders;
-    Positions positions;
-    for (const Array& each : arguments) {
-      placeholders.push_back(lazy::placeholder(each.dtype(), each.shape(), each.device()));
-      positions.emplace(ArrayAccess::id(placeholders.back()), positions.size());
-    }
-    const std::vector<Array> results = call_traced(function, placeholders);
-    for (const Array& each : results) {
+    const TracedCall call(function, arguments);
+    for (const Array& each : call.results()) {
       results_.push_back({each.dtype(), each.shape(), each.device()});
     }
-    for (const std::vector<Array>& roots : group_by_device(results)) add_part(roots, positions);
+    for (const std::vector<Array>& roots : group_by_device(call.results())) add_part(call, roots);
   }
 
   /// Computes what the function captured, so that replays do not.
@@ -45,7 +37,7 @@ class Trace {
     std::vector<Array> arrays(results_.size());
     for (const Part& part : parts_) {
       std::vector<Buffer> buffers(part.program->buffer_count());
-      std::ranges::transform(part.inputs, buffers.begin(), [&](const Source& source) {
+      std::ranges::transform(part.inputs, buffers.begin(), [&](const TraceSource& source) {
         return source.is_argument ? arguments[source.position] : captured_[source.position];
       });
       part.program->run(buffers, part.scalars, {});
@@ -73,47 +65,28 @@ class Trace {
   }
 
  private:
-  using Positions = std::unordered_map<uint32_t, size_t>;  ///< Of the placeholders, by node.
-
   struct Result {
     DType dtype;
     Shape shape;
     Device device;
   };
-  struct Source {
-    bool is_argument = false;  ///< Else it is captured.
-    size_t position = 0;
-  };
   /// The work on one device.
   struct Part {
     std::shared_ptr<const Program> program;
-    std::vector<Source> inputs;
+    std::vector<TraceSource> inputs;
     std::vector<Bits> scalars;
     std::vector<std::pair<size_t, BufferId>> outputs;  ///< A position among the results, each.
   };
 
-  static std::vector<Array> call_traced(const Function& function,
-                                        const std::vector<Array>& placeholders) {
-    const lazy::TraceScope scope;
-    return function(placeholders);
-  }
-
-  void add_part(std::span<const Array> roots, const Positions& positions) {
+  void add_part(const TracedCall& call, std::span<const Array> roots) {
     const Device device = roots.front().device();
-    lazy::Snapshot snapshot = lazy::snapshot_for_trace(roots);
-    Part part = {.scalars = std::move(snapshot.scalars)};
-    for (Array& leaf : snapshot.leaves) {
-      if (const auto found = positions.find(ArrayAccess::id(leaf)); found != positions.end()) {
-        part.inputs.push_back({.is_argument = true, .position = found->second});
-      } else {
-        part.inputs.push_back({.position = captures_.size()});
-        captures_.push_back(std::move(leaf));
-      }
-    }
-    part.program = program_for(context_of(device), snapshot.structure);
+    TracedWork work = call.work_for(roots, captures_);
+    Part part = {.program = program_for(context_of(device), work.structure),
+                 .inputs = std::move(work.inputs),
+                 .scalars = std::move(work.scalars)};
     for (size_t i = 0; i < results_.size(); ++i) {
       if (results_[i].device != device || element_count(results_[i].shape) == 0) continue;
-      const NodeId node = snapshot.structure.outputs[part.outputs.size()];
+      const NodeId node = work.structure.outputs[part.outputs.size()];
       part.outputs.emplace_back(i, part.program->buffer_of()[node]);
     }
     parts_.push_back(std::move(part));
@@ -175,20 +148,16 @@ class Jitted {
   Traces traces_{kCachedTraces};  ///< Guarded by Table::caches.
 };
 
-void check_callable(const Function& function, const char* cause) {
-  if (!function) throw Error(ErrorKind::value, cause, "pass a function that can be called.");
-}
-
 }  // namespace
 
 Function jit(Function function) {
-  check_callable(function, "jit: the function is empty.");
+  check_callable(function, "jit");
   return [jitted = std::make_shared<Jitted>(std::move(function))](
              const std::vector<Array>& arguments) { return jitted->call(arguments); };
 }
 
 Explanation explain(const Function& function, const std::vector<Array>& arguments) {
-  check_callable(function, "explain: the function is empty.");
+  check_callable(function, "explain");
   return Trace(function, arguments).explanation();
 }
 

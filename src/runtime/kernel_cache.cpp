@@ -34,31 +34,13 @@ bool is_debugging(std::string_view word) {
          fmt::format(",{},", list).find(fmt::format(",{},", word)) != std::string::npos;
 }
 
-CompiledKernel compile(Kernel kernel, Backend& backend, const Profile& profile) {
+std::shared_ptr<const Checked> compile(Kernel kernel, const Profile& profile,
+                                       const Lowering& lower) {
   if (is_debugging("dump")) fmt::print(stderr, "{}\n", to_text(kernel));
   auto checked = std::make_shared<const Checked>(check(std::move(kernel), profile));
-  std::unique_ptr<Executable> executable = backend.compile(checked);
+  lower(checked);
   ++compiled;
-  return {std::move(checked), std::move(executable)};
-}
-
-/// Falls back to the plain schedule, and then fills in `warning`.
-CompiledKernel compile_nest(const Nest& nest, Backend& backend, const Profile& profile,
-                            KernelCache::Scheduler scheduler, std::string& warning) {
-  ScheduleOptions options = {.plain = is_debugging("plain"),
-                             .early_loads = !is_debugging("late-loads")};
-  try {
-    return compile(scheduler(nest, profile, options), backend, profile);
-  } catch (const Error& error) {
-    const bool is_ours = error.kind() == ErrorKind::rejected || error.kind() == ErrorKind::internal;
-    if (!is_ours || options.plain || is_debugging("strict")) throw;
-    warning = fmt::format(
-        "a kernel uses the plain schedule, which is slower and gives the same "
-        "bits, because its tuned one failed: {}",
-        error.what());
-  }
-  options.plain = true;
-  return compile(scheduler(nest, profile, options), backend, profile);
+  return checked;
 }
 
 /// Calls `work` with each number below `count`. It does not throw.
@@ -81,6 +63,25 @@ void in_parallel(size_t count, const Work& work) {
 }
 
 }  // namespace
+
+std::shared_ptr<const Checked> compile_nest(const Nest& nest, const Profile& profile,
+                                            KernelCache::Scheduler scheduler, const Lowering& lower,
+                                            std::string& warning) {
+  ScheduleOptions options = {.plain = is_debugging("plain"),
+                             .early_loads = !is_debugging("late-loads")};
+  try {
+    return compile(scheduler(nest, profile, options), profile, lower);
+  } catch (const Error& error) {
+    const bool is_ours = error.kind() == ErrorKind::rejected || error.kind() == ErrorKind::internal;
+    if (!is_ours || options.plain || is_debugging("strict")) throw;
+    warning = fmt::format(
+        "a kernel uses the plain schedule, which is slower and gives the same "
+        "bits, because its tuned one failed: {}",
+        error.what());
+  }
+  options.plain = true;
+  return compile(scheduler(nest, profile, options), profile, lower);
+}
 
 struct KernelCache::Member {
   Pattern pattern;
@@ -183,7 +184,10 @@ void KernelCache::run(Job& job) const noexcept {
     const auto lock = member.gate.enter();
     if (member.is_ready) return;
     const Nest nest = with_parameters(*job.nest, member.pattern);
-    member.kernel = compile_nest(nest, backend_, *job.profile, scheduler_, job.warning);
+    const auto lower = [&](const std::shared_ptr<const Checked>& checked) {
+      member.kernel.executable = backend_.compile(checked);
+    };
+    member.kernel.checked = compile_nest(nest, *job.profile, scheduler_, lower, job.warning);
     member.is_ready = true;
   } catch (...) {
     job.failure = std::current_exception();

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -53,6 +54,15 @@ class KernelCache {
   std::optional<Profile> probed_;
   LruCache<Nest, Family, HashNest> families_;  ///< Guarded by Table::caches.
 };
+
+/// Turns a checked kernel into a target's code.
+using Lowering = std::function<void(const std::shared_ptr<const Checked>&)>;
+
+/// Schedules a Nest, checks the kernel and lowers it. If samebits fails at one of these, it falls
+/// back to the plain schedule, and then fills in `warning`.
+std::shared_ptr<const Checked> compile_nest(const Nest& nest, const Profile& profile,
+                                            KernelCache::Scheduler scheduler, const Lowering& lower,
+                                            std::string& warning);
 
 /// How many kernels the process has compiled.
 int64_t compiled_count();

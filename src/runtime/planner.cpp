@@ -6,6 +6,9 @@
 
 #include "base/error.h"
 #include "check/check.h"
+#include "check/plan.h"
+#include "fuse/fuse.h"
+#include "runtime/family.h"
 
 namespace samebits {
 namespace {
@@ -69,6 +72,22 @@ Plan make_plan(const Graph& graph, std::span<const Fusion> fusions,
   }
   for (const NodeId output : graph.outputs) plan.outputs.push_back(buffer_of(output));
   mark_dead_buffers(plan);
+  return plan;
+}
+
+std::vector<Fusion> checked_fusions(const Graph& graph, const Profile& profile) {
+  std::vector<Fusion> fusions = fuse(graph, profile);
+  for (Fusion& fusion : fusions) {
+    complete_pins(fusion.nest);
+    check_fusion(graph, fusion);
+  }
+  return fusions;
+}
+
+Plan checked_plan(const Graph& graph, std::span<const Fusion> fusions,
+                  std::span<const Checked* const> kernels) {
+  Plan plan = make_plan(graph, fusions, kernels);
+  check_plan(graph, fusions, kernels, plan);
   return plan;
 }
 

@@ -6,6 +6,7 @@
 #include "check/checked.h"
 #include "graph/graph.h"
 #include "tile/plan.h"
+#include "tile/profile.h"
 
 namespace samebits {
 
@@ -17,5 +18,12 @@ std::vector<PlanBuffer> input_buffers(const Graph& graph);
 /// One step for each Fusion, with each temporary freed after its last use. Unchecked.
 Plan make_plan(const Graph& graph, std::span<const Fusion> fusions,
                std::span<const Checked* const> kernels);
+
+/// Splits a Graph into the work of kernels, and checks that each equals its part of the Graph.
+std::vector<Fusion> checked_fusions(const Graph& graph, const Profile& profile);
+
+/// Makes the plan for those Fusions and their kernels, and checks it.
+Plan checked_plan(const Graph& graph, std::span<const Fusion> fusions,
+                  std::span<const Checked* const> kernels);
 
 }  // namespace samebits

@@ -24,6 +24,7 @@ ARROWS = {
     "emit": {"tile", "check/checked.h"},
 }
 ARROWS["runtime"] = set(ARROWS) - {"io"}
+ARROWS["export"] = {"runtime", "io", "emit", "graph", "tile"}
 ON_THE_PUBLIC_API = ["include", "cli", "python", "examples", "bench"]
 FOLDERS = sorted(path.name for path in (ROOT / "src").iterdir())
 
