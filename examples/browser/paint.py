@@ -18,6 +18,12 @@ WIDTH = 12
 FRAMES = 12
 
 
+def wave(turns: sb.Array) -> sb.Array:
+    """Goes smoothly from 1 to 0 and back once in each turn."""
+    ramp = sb.abs(2 * (turns - sb.floor(turns)) - 1)
+    return ramp * ramp * (3 - 2 * ramp)
+
+
 def painter(seed: int, size: int) -> Callable[[sb.Array], sb.Array]:
     """A function from an angle to RGBA pixels. The network maps each position to a height."""
     shapes = [(5, WIDTH), (WIDTH, WIDTH), (WIDTH, WIDTH), (WIDTH, 2)]
@@ -33,11 +39,12 @@ def painter(seed: int, size: int) -> Callable[[sb.Array], sb.Array]:
         features = (x, y, sb.sqrt(x * x + y * y + 0.1), sb.cos(angle) / 2, sb.sin(angle) / 2)
         state = sb.stack(sb.broadcast_arrays(*features), axis=-1)
         for weight in weights[:-1]:
-            state = sb.tanh(state @ weight)
+            state = state @ weight
+            state = state / sb.sqrt(state * state + 1)
         state = state @ weights[-1]
         height, light = state[..., :1], state[..., 1:]
-        colour = 0.55 + 0.45 * sb.cos(1.6 * height + sb.asarray([0.0, 0.9, 1.9]))
-        contours = 0.88 + 0.12 * sb.cos(22 * height + 4 * light)
+        colour = 0.1 + 0.9 * wave(0.4 * height + sb.asarray([0.0, 0.14, 0.3]))
+        contours = 0.8 + 0.2 * wave(5 * height + light)
         return sb.pad((255 * colour * contours).astype(sb.uint8), ((0, 0), (0, 0), (0, 1)), 255)
 
     return paint
@@ -57,7 +64,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path, help="gets the export, index.html and expected.json")
-    parser.add_argument("--seed", type=int, default=1, help="of the weights")
+    parser.add_argument("--seed", type=int, default=4, help="of the weights")
     parser.add_argument("--size", type=int, default=512, help="of the picture, in pixels")
     parser.add_argument("--title", default="The same bits in your browser")
     options = parser.parse_args()

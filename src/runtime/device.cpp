@@ -55,8 +55,8 @@ std::unique_ptr<Backend> make_private_backend(std::string_view name) {
   if (name == "_sim:sm_90:1") return make_simulator_backend(cuda_profile(90, 1, 227 * kKibibyte));
   if (name == "_sim:webgpu") return make_simulator_backend(webgpu_profile({}));
   if (name == "_sim:webgpu:32") {
-    return make_simulator_backend(
-        webgpu_profile({.lanes = 32, .caps_loops = false, .invocations = 1024, .shared_bytes = 32 * kKibibyte}));
+    return make_simulator_backend(webgpu_profile(
+        {.lanes = 32, .caps_loops = false, .invocations = 1024, .shared_bytes = 32 * kKibibyte}));
   }
   if (name.starts_with("_webgpu:")) return make_webgpu_backend(0, name.substr(name.find(':') + 1));
   for (const auto& [vectors, bits] : {std::pair("avx2", 256), std::pair("avx512", 512)}) {

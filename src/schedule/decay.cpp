@@ -87,8 +87,10 @@ class NestedLanes {
         columns_(nesting.columns == lead_ ? kNone : nesting.columns),
         replays_(expressions_[nesting.outer].tier != Tier::exact) {
     // Each thread's share of a block is unrolled, so long code takes more threads.
-    const int share = analysis.profile.target == Target::cuda ? 4 : bits_for(analysis.affordable_items(16));
-    const int warps = std::min(bits_for(analysis.most(nesting.block)) - share, bits_for(analysis.profile.max_warps));
+    const int share =
+        analysis.profile.target == Target::cuda ? 4 : bits_for(analysis.affordable_items(16));
+    const int warps = std::min(bits_for(analysis.most(nesting.block)) - share,
+                               bits_for(analysis.profile.max_warps));
     while (analysis.is_gpu() && std::ssize(warps_) < std::max(warps, analysis.warp_bits_for(8))) {
       warps_.push_back({warp, 2, static_cast<int>(warps_.size())});
     }
@@ -265,8 +267,9 @@ void run_decays(StageBuilder& builder,
 
 void generate_decay(const Analysis& analysis, bool plain, Kernel& kernel) {
   const Nesting nesting(analysis);
-  const bool fits = nesting.outer != kNone &&
-                    analysis.profile.lanes * analysis.most(nesting.block) * 8 <= analysis.profile.shared_bytes;
+  const bool fits =
+      nesting.outer != kNone &&
+      analysis.profile.lanes * analysis.most(nesting.block) * 8 <= analysis.profile.shared_bytes;
   if (plain || !fits) {
     kernel.name = "decay";
     generate_lone_lanes(analysis, nesting, kernel);

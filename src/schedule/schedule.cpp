@@ -49,7 +49,8 @@ Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions option
   for (Profile smaller = profile;
        shared_word_bytes(kernel) > profile.shared_bytes && smaller.max_warps > 1;) {
     smaller.max_warps /= 2;
-    for (int* warps : {&smaller.busy_warps, &smaller.map_warps, &smaller.row_warps, &smaller.scan_warps}) {
+    for (int* warps :
+         {&smaller.busy_warps, &smaller.map_warps, &smaller.row_warps, &smaller.scan_warps}) {
       *warps = std::min(*warps, smaller.max_warps);
     }
     kernel = generate(nest, smaller, options);

@@ -51,7 +51,7 @@ struct Profile {
 
   // The shapes that the generators aim for. Items are elements for each lane.
   int unrolling = 384;  ///< About how many operations a loop's body may have.
-  int busy_warps = 1;  ///< The most in a block, unless more are needed.
+  int busy_warps = 1;   ///< The most in a block, unless more are needed.
   int map_warps = 1;
   int map_items = 1;
   int row_warps = 1;  ///< The fewest in a block; a long row takes more.

@@ -135,12 +135,9 @@ class Site:
                 yield name, posts.get()
 
 
-def random_programs(first: int, limit: int) -> Iterator[tuple[int, Any]]:
-    """The programs without float64, by seed."""
-    for seed in range(first, sys.maxsize):
-        program = programs.generate(seed, limit=limit)
-        if program.outputs and "float64" not in str(program):
-            yield seed, program
+def add_random_program(site: Site, seed: int, limit: int) -> None:
+    program = programs.generate(seed, limit=limit, dtypes=programs.dtypes_of(["webgpu"]))
+    site.add_program(f"seed-{seed}", program.compute, *program.inputs().values())
 
 
 def main() -> int:
@@ -154,11 +151,10 @@ def main() -> int:
     os.environ.setdefault("SAMEBITS_DEBUG", "strict")
     failures, start = 0, time.time()
     with tempfile.TemporaryDirectory() as folder:
-        site, source = Site(Path(folder)), random_programs(options.first, options.limit)
-        for _ in range(options.count):
-            seed, program = next(source)
+        site = Site(Path(folder))
+        for seed in range(options.first, options.first + options.count):
             try:
-                site.add_program(f"seed-{seed}", program.compute, *program.inputs().values())
+                add_random_program(site, seed, options.limit)
             except sb.Error as error:
                 failures += 1
                 print(f"seed-{seed}: {error}\n", flush=True)
@@ -166,9 +162,8 @@ def main() -> int:
             if outcome != site.expected[name]:
                 failures += 1
                 print(f"{name}: {outcome}\n", flush=True)
-    print(
-        f"{options.count} programs to seed {seed}: {failures} failures, {time.time() - start:.0f} s"
-    )
+    seconds = time.time() - start
+    print(f"{options.count} programs from {options.first}: {failures} failures, {seconds:.0f} s")
     return 1 if failures else 0
 
 

@@ -13,8 +13,10 @@ import samebits as sb
 BATCH = 2**21
 RUN = 256
 SPECIALS = np.array(
-    [*(0, 1, 0x7FFFFF, 0x800000, 0x7F7FFFFF, 0x7F800000, 0x7F800001, 0x7FC00000, 0x7FFFFFFF),
-    *(0x3F800000, 0x3F000000, 0x4B000000, 0x4F000000, 0x5F000000, 0x477FF000, 0x33000000)],
+    [
+        *(0, 1, 0x7FFFFF, 0x800000, 0x7F7FFFFF, 0x7F800000, 0x7F800001, 0x7FC00000, 0x7FFFFFFF),
+        *(0x3F800000, 0x3F000000, 0x4B000000, 0x4F000000, 0x5F000000, 0x477FF000, 0x33000000),
+    ],
     np.uint32,
 )
 # The least exponent field and how many there are: any, subnormal, products near the least normal

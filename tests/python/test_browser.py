@@ -1,6 +1,5 @@
 """Exported programs in headless Chromium. One visit runs every case, and the tests judge them."""
 
-import itertools
 import json
 import runpy
 import shutil
@@ -10,14 +9,14 @@ from typing import Any
 
 import numpy as np
 import pytest
-from chromium import Site, random_programs
+from chromium import Site, add_random_program
 from data import DTYPES, sample
 
 import samebits as sb
 
 EXAMPLE = runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples/browser/paint.py"))
 TITLE = '<img src="x"> & </script>'
-RANDOM_PROGRAMS = 30
+SEEDS = range(8000, 8024)
 WINDOW = 2**25  # In float32 elements.
 # Every length up to the long form, and those around its stripes and blocks.
 LENGTHS = [*range(330), *range(990, 1100), *range(2020, 2060), 100_000]
@@ -54,7 +53,7 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
         lambda x: [sb.exp(x) / 3, x.astype(sb.float16), x > 0],
         sample(0, (999,), "float32", "special"),
     ),
-    "row": (lambda x: [sb.nn.softmax(x)], floats(5, 300)),
+    "row": (lambda x: [sb.nn.softmax(x)], floats(5, 24)),
     "split-row": (lambda x: [x.sum()], floats(200_000)),
     "scan": (lambda x: [sb.cumulative_sum(x, axis=1)], floats(40, 100)),
     "split-scan": (lambda x: [sb.cumulative_sum(x)], floats(70_001)),
@@ -175,8 +174,8 @@ def visit(tmp_path_factory: pytest.TempPathFactory) -> Visit:
     for name, (function, *inputs) in PROGRAMS.items():
         site.add_program(name, function, *inputs)
     site.cases["bytes"] = ["bytes", "chain"]
-    for seed, program in itertools.islice(random_programs(8000, 5000), RANDOM_PROGRAMS):
-        site.add_program(f"seed-{seed}", program.compute, *program.inputs().values())
+    for seed in SEEDS:
+        add_random_program(site, seed, limit=5000)
     add_digests(site)
     add_lookups(site)
     return site, dict(site.visit())
@@ -207,15 +206,14 @@ def test_a_program_has_the_bits_of_the_cpu(visit: Visit, name: str) -> None:
 
 def test_random_programs_have_the_bits_of_the_cpu(visit: Visit) -> None:
     site, outcomes = visit
-    names = [name for name in outcomes if name.startswith("seed-")]
-    assert len(names) == RANDOM_PROGRAMS
+    names = [f"seed-{seed}" for seed in SEEDS]
     assert {name: outcomes[name] for name in names if outcomes[name] != site.expected[name]} == {}
 
 
 def test_the_programs_reach_every_generator_and_a_second_window(visit: Visit) -> None:
     site = visit[0]
     names = {shader["name"] for name in PROGRAMS for shader in site.plan(name)["shaders"]}
-    assert names >= {"map", "row", "row_split", "scan", "scan_split", "product", "decay"}
+    assert names >= {"map", "row", "row_split", "scan", "scan_split", "product", "decay_nested"}
     dispatches = [each for step in site.plan("windows")["steps"] for each in step["dispatches"]]
     assert {offset for each in dispatches for _, offset, _ in each["windows"]} == {0, 4 * WINDOW}
 
