@@ -40,6 +40,11 @@ def two_windows(indices: sb.Array) -> list[sb.Array]:
     return [sb.cumulative_sum(sb.ones((WINDOW // 16 + 64, 8), dtype=sb.int64), axis=1)[indices]]
 
 
+def is_normalized(x: sb.Array) -> list[sb.Array]:
+    """The same on any device, however it rounds."""
+    return [abs(sb.nn.softmax(sb.tanh(x @ x)).sum(axis=1) - 1) < 1e-3]
+
+
 def in_tier(tier: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arrays: sb.Array) -> Any:
         with sb.math(tier):
@@ -59,6 +64,7 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
     "split-scan": (lambda x: [sb.cumulative_sum(x)], floats(70_001)),
     "product": (lambda a, b: [sb.nn.relu(a @ b)], floats(70, 300), floats(300, 66)),
     "tensor": (in_tier("tensor", lambda a: [a @ a]), sample(0, (16, 16), "bfloat16")),
+    "fast": (in_tier("fast", is_normalized), floats(6, 6)),
     "attention": (lambda q: [sb.nn.attention(q, q, q, causal=True)], floats(1, 2, 40, 16)),
     "no-kernels": (
         lambda x, unused: [x, x.reshape(3, 1), x[:0]],
