@@ -19,6 +19,7 @@ STRICT := SAMEBITS_DEBUG=strict
 
 demo:
 	@tools/install.sh build
+	@tools/install.sh webgpu $(BUILD) || echo "Going on without WebGPU."
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
 	cmake --build $(BUILD) -j $(JOBS) --target samebits_cli
 	$(BUILD)/samebits demo $(ARGS)
@@ -33,6 +34,7 @@ all: configure
 test: check lint
 
 check: all
+	@tools/install.sh webgpu $(BUILD)
 	$(STRICT) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 	$(STRICT) $(BIN)/python -m pytest -q $(ARGS)
 

@@ -256,7 +256,10 @@ def main(arguments: list[str] | None = None) -> int:
     add("--model", default="distilbert/distilgpt2", help="a name on Hugging Face, or a folder")
     add("--prompt", help="the text to continue")
     add("--tokens", type=int, default=16, help="how many tokens to add (default: 16)")
-    add("--device", help="cpu, cuda[:n] or reference (default: SAMEBITS_DEVICE, else cpu)")
+    add(
+        "--device",
+        help="cpu, cuda[:n], webgpu[:n] or reference (default: SAMEBITS_DEVICE, else cpu)",
+    )
     add("--math", default="exact", choices=("exact", "tensor", "fast"), help="the tier")
     add(
         "--random-weights",

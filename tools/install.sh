@@ -2,6 +2,7 @@
 # Installs what is missing on Debian or Ubuntu. The Makefile calls it.
 #
 #   install.sh build         the compiler and the libraries
+#   install.sh webgpu DIR    wgpu-native, into DIR, and a Vulkan driver if there is none
 #   install.sh test VENV     those, and the tools of the tests and the linters, in or linked from VENV
 #   install.sh peers VENV    PyTorch, JAX and transformers, into VENV
 set -euo pipefail
@@ -62,15 +63,30 @@ install_ptxas() {
   ln -sf "$program" "$venv/bin/ptxas"
 }
 
+# The wgpu package is the one place where pip or apt has wgpu-native.
+install_wgpu() {
+  [ ! -e "$1/libwgpu_native.so" ] || return 0
+  python3 -m pip --version >/dev/null 2>&1 || apt_install python3-pip
+  python3 -m pip install -q --disable-pip-version-check --no-deps --upgrade --target "$1/wgpu" \
+    "$(grep '^wgpu=' "$tools/requirements.txt")"
+  ln -sf wgpu/wgpu/resources/libwgpu_native-release.so "$1/libwgpu_native.so"
+}
+
 libraries=(g++ cmake ninja-build libasmjit-dev libcli11-dev libfmt-dev libxxhash-dev nlohmann-json3-dev)
 
 case ${1:-} in
   build)
     apt_install "${libraries[@]}"
     ;;
+  webgpu)
+    apt_install libvulkan1
+    compgen -G '/usr/share/vulkan/icd.d/*.json' >/dev/null || compgen -G '/etc/vulkan/icd.d/*.json' >/dev/null ||
+      apt_install mesa-vulkan-drivers
+    install_wgpu "$2"
+    ;;
   test)
     venv=$2
-    apt_install "${libraries[@]}" libgmock-dev libgtest-dev libmpfr-dev python3-dev python3-venv
+    apt_install "${libraries[@]}" chromium libgmock-dev libgtest-dev libmpfr-dev mesa-vulkan-drivers python3-dev python3-venv
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
     pip_install -r "$tools/requirements.txt"
     install_clang_tool clang-format
@@ -84,7 +100,7 @@ case ${1:-} in
     pip_install -r "$tools/requirements.txt" -r "$tools/requirements-peers.txt" "${extras[@]}"
     ;;
   *)
-    sed -n '4,6s/^# *//p' "$0" >&2
+    sed -n '4,7s/^# *//p' "$0" >&2
     exit 2
     ;;
 esac

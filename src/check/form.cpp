@@ -331,7 +331,8 @@ class StageForm {
       case Opcode::grid: check_grid(instruction, id == 0); break;
       case Opcode::loop:
         check_limit(instruction);
-        require(instruction.count >= 0 && instruction.count <= kMaxLoopCopies, form, "the count is wrong");
+        require(instruction.count >= 0 && instruction.count <= kMaxLoopCopies, form,
+                "the count is wrong");
         break;
       case Opcode::end:
         require(!loops_.empty(), form, "no loop is open");

@@ -12,6 +12,7 @@ Unroller::Unroller(const Kernel& kernel, const Stage& stage)
       current_(stage.variables.size()) {
   for (const VariableSet& varies : variation(stage)) {
     std::vector<VariableId>& own = registers_.emplace_back();
+    // Schedules declare the finest digits first, and those should change fastest.
     for (VariableId id = stage.variables.size(); id-- > 0;) {
       if (varies[id] && stage.variables[id].kind == VariableKind::unrolled) own.push_back(id);
     }

@@ -11,6 +11,7 @@
 #include <set>
 #include <utility>
 
+#include "fuse/cones.h"
 #include "fuse/group.h"
 #include "graph/loops.h"
 
@@ -34,63 +35,6 @@ constexpr int64_t kTileRows = 128;
 constexpr int64_t kHighReuse = 128;
 /// Below this many elements, a launch costs more than repeated arithmetic.
 constexpr int64_t kSmallWork = int64_t{1} << 16;
-
-/// What computing a node from the Graph's inputs takes, with shared nodes counted for each use.
-struct Cone {
-  int operations = 0;
-  int reads = 0;
-  int64_t largest_read = 0;
-  bool has_fold = false;
-  bool has_nested_fold = false;  ///< Since the last node that is marked as stored.
-
-  /// Whether computing the node again beats storing it and reading it back.
-  [[nodiscard]] bool is_cheap() const {
-    return !has_fold && reads <= 2 && operations <= (reads == 0 ? 24 : 8);
-  }
-};
-
-struct NodeState {
-  Cone cone;
-  BodyPart body;
-  uint32_t open_uses = 0;  ///< By nodes that have no kernel of their own yet.
-  bool stored = false;     ///< Some kernel, or the caller, reads it from memory.
-  bool written = false;    ///< A kernel has it as an output.
-};
-
-std::vector<NodeState> analyse(const Graph& graph) {
-  constexpr int kSaturated = 1 << 20;
-  std::vector<NodeState> states(graph.nodes.size());
-  const std::vector<BodyPart> parts = body_parts(graph);
-  for (NodeId id = 0; id < states.size(); ++id) {
-    const Node& node = graph.nodes[id];
-    states[id].body = parts[id];
-    Cone& cone = states[id].cone;
-    if (node.kind == NodeKind::input) cone = {0, 1, element_count(graph.shape_of(id)), false};
-    cone.operations = node.kind == NodeKind::map || node.kind == NodeKind::gather ? 1 : 0;
-    cone.has_fold = is_fold(node) || node.kind == NodeKind::state;
-    for (int i = 0; i < operand_count(node); ++i) {
-      const Cone& operand = states[node.operands[i]].cone;
-      cone.operations = std::min(cone.operations + operand.operations, kSaturated);
-      cone.reads = std::min(cone.reads + operand.reads, kSaturated);
-      cone.largest_read = std::max(cone.largest_read, operand.largest_read);
-      cone.has_fold |= operand.has_fold;
-      cone.has_nested_fold |= operand.has_nested_fold;
-    }
-    cone.has_nested_fold =
-        (cone.has_nested_fold || has_mark(node, kNested)) && !has_mark(node, kStored);
-    if (is_fold(node)) cone.largest_read = element_count(graph.shape_of(id));
-  }
-  for (const NodeId output : graph.outputs) {
-    states[output].stored =
-        graph.nodes[output].kind != NodeKind::input && element_count(graph.shape_of(output)) > 0;
-  }
-  for (NodeId id = states.size(); id-- > 0;) {
-    if (!states[id].stored && states[id].open_uses == 0) continue;
-    const Node& node = graph.nodes[id];
-    for (int i = 0; i < operand_count(node); ++i) ++states[node.operands[i]].open_uses;
-  }
-  return states;
-}
 
 /// What surrounds the uses of a node.
 struct Context {
@@ -197,7 +141,9 @@ class Grower {
   }
 
   [[nodiscard]] bool is_in_body() const {
-    return steps_ != 0 && std::ranges::any_of(frontier_, [&](const auto& entry) { return belongs_to_body(entry.first, entry.second); });
+    return steps_ != 0 && std::ranges::any_of(frontier_, [&](const auto& entry) {
+             return belongs_to_body(entry.first, entry.second);
+           });
   }
 
   /// How many the kernel would take if it grew no further.
@@ -290,9 +236,9 @@ class Grower {
     const bool is_due = belongs_to_body(id, demand);
     if (node.kind == NodeKind::state) return true;  // Its loop has demanded its operand.
     if (node.kind == NodeKind::view) return take_view(id, demand, is_due);
-    const bool has_room =
-        is_due || (visits_ + demand.places.size() <= kMaxVisits && loads_ < kMaxLoads && id >= attempt_.cut &&
-                   loaded_.size() + scalars_ + frontier_.size() < kMaxArguments);
+    const bool has_room = is_due || (visits_ + demand.places.size() <= kMaxVisits &&
+                                     loads_ < kMaxLoads && id >= attempt_.cut &&
+                                     loaded_.size() + scalars_ + frontier_.size() < kMaxArguments);
     if (node.kind == NodeKind::loop) return take_loop(id, demand, has_room);
     if (!has_room) return false;
     if (is_fold(node)) return take_fold(id, demand);

@@ -225,7 +225,9 @@ std::vector<AxisId> Analysis::parallel_order(AxisId first) const {
 int Analysis::code_size(ExpressionId id) const {
   constexpr int kSoftFloat = 24;
   const Expression& expression = nest.expressions[id];
-  if (profile.target != Target::webgpu || expression.kind < ExpressionKind::map || expression.kind > ExpressionKind::decay) return 1;
+  if (profile.target != Target::webgpu ||
+      (expression.kind != ExpressionKind::map && expression.kind < ExpressionKind::reduce))
+    return 1;
   const bool multiplies = expression.kind >= ExpressionKind::dot;
   const Operation operation = multiplies ? Operation::fma : expression.operation;
   if (operation == Operation::divide && size_of(expression.dtype) == 8) return kSoftFloat;

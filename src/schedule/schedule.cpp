@@ -49,7 +49,9 @@ double unrolled_size(const Stage& stage) {
   double size = 0;
   for (const Instruction& instruction : stage.instructions) {
     size += copies.back();
-    if (instruction.opcode == Opcode::loop) copies.push_back(copies.back() * static_cast<double>(instruction.count == 0 ? 1 : instruction.count));
+    if (instruction.opcode == Opcode::loop)
+      copies.push_back(copies.back() *
+                       static_cast<double>(instruction.count == 0 ? 1 : instruction.count));
     if (instruction.opcode == Opcode::end) copies.pop_back();
   }
   return size;

@@ -53,7 +53,9 @@ double iteration_count(const Nest& nest, const Stage& stage) {
     const Opcode opcode = instruction.opcode;
     if (opcode == Opcode::loop) {
       const auto values = static_cast<double>(most[instruction.variable]);
-      count += runs.back() * (std::ceil(values / static_cast<double>(std::max<int64_t>(instruction.count, 1))) + 1);
+      count +=
+          runs.back() *
+          (std::ceil(values / static_cast<double>(std::max<int64_t>(instruction.count, 1))) + 1);
       runs.push_back(runs.back() * values);
     }
     if (opcode == Opcode::end) runs.pop_back();

@@ -112,7 +112,8 @@ enum class Opcode : uint8_t {
   grid,
   /// Opens a scope for each value of `variable`, ascending. If `axis` is set there is a limit: the
   /// loop stops at the first value for which `coordinates[0]` is not below that axis's extent. A
-  /// limit mentions its own variable, and no lane or register. On WebGPU, `count` copies of the body
+  /// limit mentions its own variable, and no lane or register. On WebGPU, `count` copies of the
+  /// body
   /// make one iteration.
   loop,
   end,  ///< Closes the innermost loop. Values that were defined in it go out of scope.

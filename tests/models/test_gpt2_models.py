@@ -51,10 +51,10 @@ def test_decoding_distilgpt2_compiles_nothing_after_the_first_tokens(ours):
     assert compiled[-1] == compiled[3]
 
 
-def seeded_digest(device):
+def seeded_digest(device, tokens=16):
     with sb.default_device(device):
         model = gpt2.seeded_model(gpt2.Config())
-        return sb.digest(model.logits(model.hidden(gpt2.seeded_tokens(model.config, 16))))
+        return sb.digest(model.logits(model.hidden(gpt2.seeded_tokens(model.config, tokens))))
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,13 @@ def test_seeded_gpt2_small_has_the_bits_of_the_interpreter(reference_digest, dev
     if "avx512" in device and "avx512" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this processor has no AVX-512")
     assert seeded_digest(device) == reference_digest
+
+
+def test_seeded_gpt2_small_has_those_bits_in_both_lowerings_on_webgpu():
+    expected = seeded_digest("reference", 8)
+    assert [seeded_digest(device, 8) for device in ("webgpu", "_webgpu:soft-float")] == [
+        expected
+    ] * 2
 
 
 def test_random_weights_prints_that_digest(reference_digest, capsys):

@@ -15,16 +15,16 @@ import samebits as sb
 
 
 def require_device(name):
-    """Skips the test, naming the device, on a machine that lacks it."""
+    """Skips the test, naming the device, on a machine that lacks it. Any machine can have WebGPU."""
     try:
         return sb.Device(name)
     except sb.Error as error:
-        if name in ("cpu", "reference") or name.startswith("_sim"):
+        if name in ("cpu", "reference") or name.startswith("_sim") or "webgpu" in name:
             raise
         pytest.skip(f"no device {name}: {str(error).splitlines()[0]}")
 
 
-@pytest.fixture(params=["reference", "cpu", "_sim:sm_90", "cuda"])
+@pytest.fixture(params=["reference", "cpu", "_sim:sm_90", "cuda", "webgpu"])
 def device(request):
     """Runs a test with each kind of device as the default."""
     with sb.default_device(require_device(request.param)) as chosen:

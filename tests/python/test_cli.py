@@ -88,7 +88,9 @@ def test_only_the_c_and_cpp_libraries_are_needed_to_run(binary):
     assert needed <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
 
 
-def test_the_example_builds_against_an_installation(tmp_path):
+def test_the_example_builds_against_an_installation(tmp_path, monkeypatch):
+    if "SAMEBITS_WGPU" not in os.environ:
+        monkeypatch.setenv("SAMEBITS_WGPU", str(BUILD / "libwgpu_native.so"))
     prefix, build = tmp_path / "prefix", tmp_path / "build"
     run("cmake", "--install", BUILD, "--prefix", prefix)
     run(prefix / "bin" / "samebits", "devices")

@@ -118,7 +118,7 @@ def test_half_sums_accumulate_in_float32():
 
 
 def test_arrays_past_the_limits_of_narrow_counters(device):
-    if device not in ("cpu", "cuda"):
+    if device not in ("cpu", "cuda", "webgpu"):
         pytest.skip("too large for an interpreter")
     ones = sb.ones(2**31 + 64, sb.int8)
     assert (int(ones[-1]), int(ones.sum())) == (1, 2147483712)

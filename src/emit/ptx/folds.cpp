@@ -88,25 +88,13 @@ bool Folds::needs_tree(Fold fold, VariableId loop) const {
   return is_ordered(fold.operation, fold.dtype) && frame_.indices.most_values(loop) > 3;
 }
 
-VariableId Folds::loop_around_accumulate(ValueId accumulator) const {
-  std::vector<VariableId> open;
-  for (ValueId id = accumulator; id < frame_.stage.instructions.size(); ++id) {
-    const Instruction& next = frame_.instruction(id);
-    if (next.opcode == Opcode::loop) open.push_back(next.variable);
-    if (next.opcode == Opcode::end) open.pop_back();
-    if (accumulates(next.opcode) && next.operands[0] == accumulator) break;
-  }
-  expect(open.size() == 1, "a tree folds over one loop");
-  return open[0];
-}
-
 void Folds::accumulator(ValueId id) {
   State& state = states_[id];
   state.fold = fold_of(frame_.instruction(id));
   state.depth = loops_.size();
   const size_t positions = frame_.elements(id).size();
   if (frame_.instruction(id).order == FoldOrder::tree) {
-    const VariableId loop = loop_around_accumulate(id);
+    const VariableId loop = loop_of_tree(frame_.stage, id);
     if (needs_tree(state.fold, loop)) {
       state.subtrees.emplace(code_, state.fold, frame_.indices.most_values(loop), positions,
                              positions);

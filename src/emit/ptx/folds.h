@@ -54,7 +54,6 @@ class Folds {
   };
 
   [[nodiscard]] bool needs_tree(Fold fold, VariableId loop) const;
-  [[nodiscard]] VariableId loop_around_accumulate(ValueId accumulator) const;
   Operand reduce_registers(ValueId id, Fold fold);
   void start_prefix(ValueId id);
   std::vector<Operand> operand_at_positions_of(ValueId id, size_t which, ValueId shape);

@@ -24,12 +24,12 @@ class Frame {
 
   /// The register variables that an instruction varies with, in the order in which they unroll.
   [[nodiscard]] const std::vector<VariableId>& registers(ValueId id) const {
-    return registers_[id];
+    return indices.registers(id);
   }
   /// A value's elements, in that order.
   std::vector<Element>& elements(ValueId id);
   /// Which of them belongs to the current values of the register variables.
-  [[nodiscard]] size_t position(ValueId id) const;
+  [[nodiscard]] size_t position(ValueId id) const { return indices.position(id); }
   Element& at(ValueId id) { return elements(id)[position(id)]; }
   /// The current element of an operand of instruction `id`.
   Element& operand(ValueId id, size_t which) { return at(instruction(id).operands.at(which)); }
@@ -53,7 +53,6 @@ class Frame {
       first_of_warp;  ///< That thread's number, in a form that the assembler knows to be uniform.
 
  private:
-  std::vector<std::vector<VariableId>> registers_;
   std::vector<std::vector<Element>> elements_;
 };
 

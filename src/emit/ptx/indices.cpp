@@ -21,10 +21,6 @@ int64_t saturating_multiply_add(int64_t a, int64_t b, int64_t c) {
   return result;
 }
 
-int64_t divide_up(int64_t dividend, int64_t divisor) {
-  return dividend <= 0 ? 0 : ((dividend - 1) / divisor) + 1;
-}
-
 int64_t round_down(int64_t number, int64_t step) {
   const int64_t remainder = number % step;
   return number - remainder - (remainder < 0 ? step : 0);
@@ -49,71 +45,16 @@ bool is_thread_bit(VariableKind kind) {
 }  // namespace
 
 Indices::Indices(Code& code, const Kernel& kernel, const Stage& stage, const Slots& slots)
-    : code_(code),
+    : Unroller(kernel, stage),
+      code_(code),
       nest_(kernel.nest),
       stage_(stage),
       first_argument_(slots.arguments),
-      current_(stage.variables.size()),
-      bound_(stage.variables.size()) {
-  for (const Variable& variable : stage.variables) most_values_.push_back(variable.extent);
-  for (const Instruction& scope : stage.instructions) {
-    if ((scope.opcode != Opcode::grid && scope.opcode != Opcode::loop) || scope.axis == kNone) {
-      continue;
-    }
-    const int64_t room =
-        range_of(nest_, nest_.axes[scope.axis].extent).most - scope.coordinates[0].constant;
-    int64_t& most = most_values_[scope.variable];
-    most = std::min(most, divide_up(room, step_of(scope)));
-  }
-  if (needs_wide(kernel)) width_ = Width::b64;
-}
-
-/// The Nest speaks only of its domain. A mask must also see coordinates beyond it without wrapping.
-bool Indices::needs_wide(const Kernel& kernel) const {
-  const auto is_large = [&](const Affine& affine) {
-    int64_t most = affine.constant;
-    for (const AffineTerm& term : affine.terms) {
-      const int64_t last = std::max<int64_t>(most_values_[term.variable] - 1, 0);
-      most = saturating_multiply_add(term.coefficient, last, most);
-    }
-    return most > INT32_MAX;
-  };
-  const auto reaches_far = [&](const Instruction& instruction) {
-    return std::ranges::any_of(instruction.coordinates, is_large) ||
-           std::ranges::any_of(instruction.cell, is_large);
-  };
-  return nest_.wide || std::ranges::any_of(stage_.instructions, reaches_far) ||
-         std::ranges::any_of(most_values_, [](int64_t most) { return most > INT32_MAX; }) ||
-         std::ranges::any_of(kernel.regions,
-                             [](const Region& region) { return region_bytes(region) > INT32_MAX; });
-}
-
-void Indices::unroll(std::span<const VariableId> variables, const std::function<void()>& body) {
-  if (variables.empty()) {
-    body();
-    return;
-  }
-  const VariableId first = variables.front();
-  if (sliced_[first]) {
-    unroll(variables.subspan(1), body);
-    return;
-  }
-  for (current_[first] = 0; current_[first] < stage_.variables[first].extent; ++current_[first]) {
-    unroll(variables.subspan(1), body);
-  }
-  current_[first] = 0;
-}
-
-void Indices::slice(std::span<const VariableId> variables, const std::function<void()>& body) {
-  unroll(variables, [&] {
-    for (const VariableId variable : variables) sliced_.set(variable);
-    body();
-    sliced_.reset();
-  });
-}
+      bound_(stage.variables.size()),
+      width_(is_wide() ? Width::b64 : Width::b32) {}
 
 Operand Indices::count(const Instruction& scope) {
-  const int64_t most = most_values_[scope.variable];
+  const int64_t most = most_values(scope.variable);
   if (scope.axis == kNone || most == 0) return immediate(most, width_);
   const Size extent = nest_.axes[scope.axis].extent;
   const Parameter extents = range_of(nest_, extent);
@@ -279,7 +220,7 @@ Operand Indices::all_zero(std::span<const VariableId> variables) {
   for (const VariableId variable : variables) {
     const VariableKind kind = stage_.variables[variable].kind;
     if (kind == VariableKind::unrolled) {
-      if (current_[variable] != 0) return kNever;
+      if (current(variable) != 0) return kNever;
     } else if (is_thread_bit(kind) || kind == VariableKind::cluster) {
       (is_thread_bit(kind) ? thread_bits : cluster_bits) |= int64_t{1} << bit_of(variable);
     } else {
@@ -301,7 +242,7 @@ Indices::Range Indices::range(const Sum& sum) const {
   Range result{sum.constant, sum.constant};
   for (const auto& [variable, coefficient] : sum.variables) {
     int64_t& end = coefficient < 0 ? result.least : result.most;
-    end = saturating_multiply_add(coefficient, most_values_[variable] - 1, end);
+    end = saturating_multiply_add(coefficient, most_values(variable) - 1, end);
   }
   return result;
 }
@@ -311,8 +252,8 @@ void Indices::add(Sum& sum, const Affine& affine, int64_t factor) const {
   for (const auto& [variable, coefficient] : affine.terms) {
     const int64_t scaled = wrapping_multiply_add(coefficient, factor, 0);
     if (stage_.variables[variable].kind == VariableKind::unrolled) {
-      sum.constant = wrapping_multiply_add(scaled, current_[variable], sum.constant);
-    } else if (most_values_[variable] > 1) {
+      sum.constant = wrapping_multiply_add(scaled, current(variable), sum.constant);
+    } else if (most_values(variable) > 1) {
       int64_t& merged = sum.variables[variable];
       merged = wrapping_multiply_add(scaled, 1, merged);
       if (merged == 0) sum.variables.erase(variable);

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <map>
 #include <span>
 #include <vector>
 
 #include "emit/ptx/code.h"
 #include "emit/ptx/layout.h"
-#include "tile/tile.h"
+#include "emit/unroller.h"
 
 namespace samebits::ptx {
 
@@ -23,22 +22,12 @@ struct Offset {
 
 /// A stage's variables, and the integer functions of them: coordinates, masks, guards, addresses.
 /// Each is computed for the current values of the register variables, which `unroll` sets.
-class Indices {
+class Indices : public Unroller {
  public:
   Indices(Code& code, const Kernel& kernel, const Stage& stage, const Slots& slots);
 
   /// Of coordinates, formulas and loop counters.
   [[nodiscard]] Width width() const { return width_; }
-  /// The most values that a variable takes in any launch.
-  [[nodiscard]] int64_t most_values(VariableId variable) const { return most_values_[variable]; }
-
-  /// Calls `body` for each value of the register variables, the first slowest. Outside such a call
-  /// a register variable is zero.
-  void unroll(std::span<const VariableId> variables, const std::function<void()>& body);
-  /// The same, but calls of `unroll` from `body` leave these variables as they are.
-  void slice(std::span<const VariableId> variables, const std::function<void()>& body);
-  [[nodiscard]] int64_t current(VariableId variable) const { return current_[variable]; }
-  void set_current(VariableId variable, int64_t value) { current_[variable] = value; }
 
   /// Gives a grid variable its 32-bit register, or a loop variable its register of `width()`.
   void bind(VariableId variable, const Operand& value) { bound_[variable] = value; }
@@ -88,7 +77,6 @@ class Indices {
     int64_t most = 0;
   };
 
-  [[nodiscard]] bool needs_wide(const Kernel& kernel) const;
   [[nodiscard]] Range range(const Sum& sum) const;
   void add(Sum& sum, const Affine& affine, int64_t factor) const;
   void add(Sum& sum, const Offset& offset, Size factor);
@@ -107,11 +95,8 @@ class Indices {
   const Nest& nest_;
   const Stage& stage_;
   uint32_t first_argument_;
-  std::vector<int64_t> most_values_;
-  std::vector<int64_t> current_;
   std::vector<Operand> bound_;
-  VariableSet sliced_;
-  Width width_ = Width::b32;
+  Width width_;
 };
 
 }  // namespace samebits::ptx

@@ -41,16 +41,6 @@ Address cell_address(Frame& frame, ValueId id, const Offset& offset) {
   return {base, offset.constant * bytes};
 }
 
-/// Calls `body` at the start of each claimed run. It gets the run's variables, slowest first.
-void for_each_run(Frame& frame, ValueId id,
-                  const std::function<void(std::span<const VariableId>)>& body) {
-  std::vector<VariableId> within = run_variables(frame.instruction(id));
-  std::ranges::reverse(within);
-  std::vector<VariableId> between = frame.registers(id);
-  for (const VariableId variable : within) std::erase(between, variable);
-  frame.indices.unroll(between, [&] { body(within); });
-}
-
 /// What a `load` or `copy` reads.
 Run source_run(Frame& frame, ValueId id) {
   const Instruction& access = frame.instruction(id);
@@ -137,17 +127,8 @@ Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swi
           bytes - within};
 }
 
-std::vector<VariableId> run_variables(const Instruction& access) {
-  std::vector<VariableId> variables;
-  for (int64_t coefficient = 1; coefficient < access.count; coefficient *= 2) {
-    const std::vector<AffineTerm>& terms = access.coordinates[access.axis].terms;
-    variables.push_back(std::ranges::find(terms, coefficient, &AffineTerm::coefficient)->variable);
-  }
-  return variables;
-}
-
 void emit_load(Frame& frame, ValueId id) {
-  for_each_run(frame, id, [&](std::span<const VariableId> within) {
+  frame.indices.for_each_run(id, [&](std::span<const VariableId> within) {
     const auto loaded = load_run(frame.code, source_run(frame, id), size_t{1} << within.size());
     auto next = loaded.begin();
     frame.indices.unroll(within, [&] { frame.at(id) = *next++; });
@@ -157,7 +138,7 @@ void emit_load(Frame& frame, ValueId id) {
 void emit_store(Frame& frame, ValueId id) {
   const Instruction& store = frame.instruction(id);
   const Nest& nest = frame.kernel.nest;
-  for_each_run(frame, id, [&](std::span<const VariableId> within) {
+  frame.indices.for_each_run(id, [&](std::span<const VariableId> within) {
     const Operand leads = frame.indices.all_zero(store.variables);
     const Operand condition = frame.code.both(leads, frame.indices.in_mask(store));
     if (condition == kNever) return;
@@ -202,7 +183,7 @@ void emit_write(Frame& frame, ValueId id) {
 
 void emit_copy(Frame& frame, ValueId id) {
   const Region& region = region_of(frame, id);
-  for_each_run(frame, id, [&](std::span<const VariableId> within) {
+  frame.indices.for_each_run(id, [&](std::span<const VariableId> within) {
     const Run source = source_run(frame, id);
     const Operand from = source.address.text();
     const Operand to = cell_address(frame, id, cell_offset(frame, id)).text();

@@ -16,8 +16,4 @@ Offset cell_offset(Frame& frame, ValueId id);
 /// The copy engine and the tensor cores swizzle by themselves.
 Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled);
 
-/// The register variables with the coefficients 1, 2, ... that make up the vector access which a
-/// `load`, `store` or `copy` claims.
-std::vector<VariableId> run_variables(const Instruction& access);
-
 }  // namespace samebits::ptx

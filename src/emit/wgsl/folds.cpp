@@ -58,19 +58,24 @@ void Folds::open_loop(ValueId id) {
     start(later, identity_of(inner.operation, inner.dtype), loop.variable, 2);
   }
   code_.open(fmt::format("for (var step{0} = 0u; step{0} < {1}; step{0} += {2}u)", loop.variable,
-                         word(frame_.unroller.most_values(loop.variable)), std::max<int64_t>(loop.count, 1)));
+                         word(frame_.unroller.most_values(loop.variable)),
+                         std::max<int64_t>(loop.count, 1)));
 }
 
 void Folds::start_step(ValueId id, int64_t copy) {
   const Instruction& loop = frame_.instruction(id);
   const Name counter = code_.snapshot(fmt::format("step{} + {}u", loop.variable, copy));
   frame_.indices.bind(loop.variable, counter);
-  if (copy > 0) code_.line("if ({} >= {}) {{ break; }}", counter, word(frame_.unroller.most_values(loop.variable)));
+  if (copy > 0)
+    code_.line("if ({} >= {}) {{ break; }}", counter,
+               word(frame_.unroller.most_values(loop.variable)));
   if (loop.axis == kNone) return;
   code_.line("if (!{}) {{ break; }}", frame_.indices.below(loop.coordinates[0], loop.axis));
 }
 
-void Folds::carry(ValueId id) { states_[id].running = variables_from(frame_.operand_tile(id, 0, id)); }
+void Folds::carry(ValueId id) {
+  states_[id].running = variables_from(frame_.operand_tile(id, 0, id));
+}
 
 void Folds::current(ValueId id) {
   const ValueId carry = frame_.instruction(id).operands[0];

@@ -256,11 +256,12 @@ std::vector<Binding> Memory::bind() {
   if (std::cmp_greater(bindings.size(), frame_.profile.max_bindings)) {
     throw Error(
         ErrorKind::memory,
-        fmt::format(
-            "webgpu: the arrays of one operation or loop are too many or too large for the adapter: they take {} "
-            "bindings of up to {} bytes, and it has {}.",
-            bindings.size(), frame_.profile.window_bytes, frame_.profile.max_bindings),
-        "work on smaller pieces or stack small arrays into one, or use the device \"cpu\" or \"cuda\".");
+        fmt::format("webgpu: the arrays of one operation or loop are too many or too large for the "
+                    "adapter: they take {} "
+                    "bindings of up to {} bytes, and it has {}.",
+                    bindings.size(), frame_.profile.window_bytes, frame_.profile.max_bindings),
+        "work on smaller pieces or stack small arrays into one, or use the device \"cpu\" or "
+        "\"cuda\".");
   }
   return bindings;
 }

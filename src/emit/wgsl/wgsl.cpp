@@ -21,7 +21,7 @@ class StageEmitter {
         pairs_(checked.kernel().nest, stage),
         memory_(frame_, windows),
         folds_(frame_),
- is_observed_(needs_canonical_nan(checked.kernel(), stage)) {}
+        is_observed_(needs_canonical_nan(checked.kernel(), stage)) {}
 
   Shader shader() {
     const Stage& stage = frame_.stage;
@@ -79,7 +79,8 @@ class StageEmitter {
       }
       emit(id);
       if (!is_observed_[id]) continue;
-      for (Element& element : frame_.tiles[id]) element = canonical(code_, instructions[id].dtype, element);
+      for (Element& element : frame_.tiles[id])
+        element = canonical(code_, instructions[id].dtype, element);
     }
     return id;
   }
@@ -172,7 +173,7 @@ class StageEmitter {
       case Opcode::current: folds_.current(id); break;
       case Opcode::update: folds_.update(id); break;
       case Opcode::leave: folds_.leave(id); break;
-      
+
       case Opcode::bound: emit_bound(id); break;
       case Opcode::combine:
       case Opcode::map: emit_map(id); break;
