@@ -15,7 +15,7 @@ import samebits as sb
 
 
 def require_device(name):
-    """Skips the test, naming the device, on a machine that lacks it. Any machine can have WebGPU."""
+    """Skips the test, naming the device, on a machine that lacks it. None may lack WebGPU."""
     try:
         return sb.Device(name)
     except sb.Error as error:

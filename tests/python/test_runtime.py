@@ -1,6 +1,7 @@
 """Devices, tiers, jit, explain, counts of kernels, and files."""
 
 import collections
+import functools
 import gc
 import weakref
 
@@ -249,3 +250,14 @@ def test_a_damaged_file_is_a_value_error(tmp_path):
     (tmp_path / "damaged.npy").write_bytes(b"\x93NUMPY\x01\x00\x08\x00\xff\xfe{'descr")
     with pytest.raises(ValueError, match="Fix:"):
         sb.load(tmp_path / "damaged.npy")
+
+
+def test_a_long_chain_with_its_scalars_on_the_left_fits_a_kernels_parameters(device):
+    x, expected = sb.asarray([1.0, -2.0]), np.array([1, -2], np.float32)
+    for step in range(600):
+        factor = 1 + step / 2**16
+        x, expected = factor * x, np.float32(factor) * expected
+    assert x.tolist() == expected.tolist()
+    if device == "_sim:sm_90":
+        chain = lambda x: functools.reduce(lambda x, step: (step + 0.5) * x, range(600), x)
+        assert all(".entry" in kernel.source for kernel in sb.explain(chain, x).kernels)

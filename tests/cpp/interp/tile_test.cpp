@@ -242,6 +242,7 @@ TEST(Text, EveryFieldOfAKernelSurvivesARoundTrip) {
                          Operation::clz,
                          Tier::fast,
                          true,
+                         true,
                          {kNone, 4, kNone},
                          2,
                          3,
