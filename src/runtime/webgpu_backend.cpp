@@ -189,7 +189,7 @@ const webgpu::Adapter& adapter_at(int ordinal) {
 class WebGpuBackend final : public Backend {
  public:
   WebGpuBackend(int ordinal, std::string_view mode)
-      : adapter_(adapter_at(ordinal)), gpu_(adapter_), faults_(gpu_) {
+      : adapter_(adapter_at(ordinal)), gpu_(*new Gpu(adapter_)), faults_(gpu_) {
     if (mode != "portable") traits_ = traits_of(adapter_, *this);
     if (mode == "soft-float") traits_.floats = {};
     profile_ = webgpu_profile(traits_);
@@ -243,7 +243,7 @@ class WebGpuBackend final : public Backend {
 
  private:
   const webgpu::Adapter& adapter_;
-  Gpu gpu_;
+  Gpu& gpu_;
   FaultWords faults_;
   WebGpuTraits traits_;
   Profile profile_;

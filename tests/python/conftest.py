@@ -27,6 +27,8 @@ def require_device(name):
 @pytest.fixture(params=["reference", "cpu", "_sim:sm_90", "cuda", "webgpu"])
 def device(request):
     """Runs a test with each kind of device as the default."""
+    if "webgpu" in request.param and request.node.callspec.params.get("dtype") == "float64":
+        pytest.skip("WebGPU has no float64")
     with sb.default_device(require_device(request.param)) as chosen:
         yield chosen
 

@@ -85,7 +85,7 @@ def test_a_row_with_no_key_is_zero(device, tier):
     for result in [
         sb.nn.attention(q, k, v, causal=True),
         sb.nn.attention(q, k, v, sees),
-        sb.nn.attention(q, k, v, np.where(sees, 0, -np.inf)),
+        sb.nn.attention(q, k, v, np.where(sees, 0, -np.inf).astype(np.float32)),
     ]:
         assert_same_bits(result[..., :14, :], np.zeros((1, 2, 14, 32), np.float32))
         assert (result[..., 14:, :] != 0).all()

@@ -128,6 +128,8 @@ def test_no_rule_applies_in_another_tier(device, tier):
 
 
 def test_a_product_and_a_sum_contract_only_within_the_tier(device):
+    if "fma soft-float" in device.description:
+        pytest.skip("this driver's own fma rounds twice")
     a = sb.asarray([4097.0])
     rounded = sb.asarray([4097.0 * 4097])
     for difference in (a * a - rounded, -(rounded - a * a), a * a + -rounded, -rounded + a * a):

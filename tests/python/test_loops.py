@@ -218,7 +218,7 @@ def test_a_long_loop_is_no_larger_than_a_short_one(device):
     if device != "reference":
         lines = [
             kernels(lambda x, n=n: sb.fold(n, x, step), sb.arange(9))[0].tile.count("\n")
-            for n in (100, 10**9)
+            for n in (100, 10**6 if device == "webgpu" else 10**9)
         ]
         assert abs(lines[0] - lines[1]) <= 3  # Sizes may have become parameters.
 

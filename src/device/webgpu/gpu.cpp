@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <utility>
 
 namespace samebits::webgpu {
@@ -38,6 +39,28 @@ void note(Report::Kind kind, Text message) {
   report = {kind};
   message.view().copy(report.message.data(), report.message.size() - 1);
 }
+
+/// A driver on the CPU crashes if its static destructors run while it works. A thread's own
+/// destructors come before those, so a thread that has started work waits for it there.
+struct WaitAtExit {
+  std::set<Gpu*> gpus;
+
+  WaitAtExit() = default;
+  WaitAtExit(const WaitAtExit&) = delete;
+  WaitAtExit& operator=(const WaitAtExit&) = delete;
+  ~WaitAtExit() {
+    has_waited = true;
+    for (Gpu* const gpu : gpus) {
+      try {
+        gpu->synchronize();
+      } catch (const Error&) {
+        continue;  // It has failed, or belongs to a parent process, so no work is under way.
+      }
+    }
+  }
+
+  static constinit inline thread_local bool has_waited = false;
+};
 
 std::vector<Adapter> find_adapters() {
   constexpr uint64_t kVulkan = 1;
@@ -272,6 +295,10 @@ void Gpu::submit() {
     uniforms_.clear();
   }
   require("launch a batch of kernels", true);
+  if (!WaitAtExit::has_waited) {
+    thread_local WaitAtExit at_exit;
+    at_exit.gpus.insert(this);
+  }
   Handle batch = commands.get();
   under_way_.push_back(library_.submit(queue_, 1, &batch));
   const auto on_end = [](uint32_t, Text, void* batches, void*) {

@@ -43,7 +43,8 @@ struct Pipeline {
   Owned handle;
 };
 
-/// One device and its queue. Every member may be called from any thread.
+/// One device and its queue. It must live until the process ends. Every member may be called from
+/// any thread.
 ///
 /// Dispatches gather in a batch until something needs them started. A batch that fails may have
 /// left any of its outputs unwritten, so from then on every call throws, as after the device is
@@ -85,7 +86,7 @@ class Gpu {
 
   const Library& library_;
 
-  Handle device_ = nullptr;  ///< Like a device's context, it lives until the process ends.
+  Handle device_ = nullptr;
   Handle queue_ = nullptr;
   std::mutex mutex_;
   std::string failure_;

@@ -224,5 +224,8 @@ fn f16_from_f32(a: u32) -> u32 {
   return select(((a >> 16u) & 0x8000u) | size, 0x7e00u, is_nan(a));
 }
 
-// Some drivers' own tanh gives NaN for large arguments.
-fn bounded_tanh(x: f32) -> f32 { return select(tanh(x), sign(x), abs(x) > 10.0); }
+// Drivers' own tanh may be NaN for large arguments, and far off for small ones.
+fn bounded_tanh(x: f32) -> f32 {
+  let decay = exp2(abs(x) * -2.88539008);
+  return select(sign(x) * (1.0 - decay) / (1.0 + decay), x, abs(x) < 0.015625);
+}

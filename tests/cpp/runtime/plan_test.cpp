@@ -272,7 +272,7 @@ TEST_F(Memory, RunningOutIsAnErrorAfterWhichEverythingWorks) {
 
 TEST_F(Memory, AnImpossibleArrayIsAnErrorOnEveryDevice) {
   for (const Device device : devices()) {
-    error_of(ErrorKind::memory, [&] { eval({ones({1LL << 46}, DType::float64, device)}); });
+    error_of(ErrorKind::memory, [&] { eval({ones({1LL << 46}, DType::int64, device)}); });
   }
   EXPECT_EQ(bytes_held(), 0);
 }
