@@ -66,6 +66,7 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
     "tensor": (in_tier("tensor", lambda a: [a @ a]), sample(0, (16, 16), "bfloat16")),
     "fast": (in_tier("fast", is_normalized), floats(6, 6)),
     "attention": (lambda q: [sb.nn.attention(q, q, q, causal=True)], floats(1, 2, 40, 16)),
+    "loop": (lambda x: [sb.fold(9, x, lambda k, z: sb.where(z < 2, z * z + x, z))], floats(50)),
     "no-kernels": (
         lambda x, unused: [x, x.reshape(3, 1), x[:0]],
         sample(0, (3,), "int8"),

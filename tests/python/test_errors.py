@@ -185,7 +185,7 @@ ODD_VALUES = (None, "text", -1, 0, 2**63, 1.5, sb.nan, (), [[]], (0, 0), {}, x, 
 
 @pytest.mark.parametrize("module", [sb, sb.bits, sb.nn, sb.random], ids=lambda m: m.__name__)
 def test_odd_arguments_give_a_result_or_a_well_formed_error(module):
-    for name in sorted(set(module.__all__) - {"load", "save", "explain"}):
+    for name in sorted(set(module.__all__) - {"load", "save", "explain", "export"}):
         function = getattr(module, name)
         if not inspect.isfunction(function):
             continue
