@@ -76,7 +76,8 @@ std::vector<Trade> trades_for(const StageBuilder& builder, const Output& output,
   if (bytes == 16) return {{0, 3}, {1, 4}};
   // Without aligned vectors, the whole warp goes along one row.
   if (bytes == access.element_bytes) return {{2, 3}, {3, 4}, {4, 0}};
-  if (registers == 3) return {{2, 3}, {3, 4}};
+  const Digits& digits = builder.layout.digits[columns];
+  if (registers == 3 || digits[5].kind != VariableKind::unrolled) return {{2, 3}, {3, 4}};
   return {{2, 3}, {3, 4}, {4, 5}};
 }
 

@@ -132,3 +132,11 @@ def test_arrays_past_the_limits_of_narrow_counters(device):
 def test_the_philox_of_the_oracle_gives_the_published_vector():
     counter, key = (0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344), (0xA4093822, 0x299F31D0)
     assert philox(counter, key) == (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1)
+
+
+@pytest.mark.parametrize("narrow", ["int8", "int16"])
+@pytest.mark.parametrize("wide", ["uint32", "uint64", "int64"])
+def test_a_wrapped_negative_integer_converts_as_unsigned(narrow, wide):
+    x = np.array([-1, -100, 4, -7], narrow)
+    convert = lambda x: (x + x).astype("uint32").astype(wide).astype("float32")
+    assert_same_bits(convert(sb.asarray(x)), convert(x))

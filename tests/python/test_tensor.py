@@ -195,3 +195,12 @@ def test_a_gpu_that_replays_has_the_bits_of_the_interpreter(kind):
     for seed in SEEDS[:10]:
         fault = cases.find_fault(kind, seed, WORK, "tensor", ["_sim:sm_80"], "reference")
         assert fault is None, fault
+
+
+@pytest.mark.parametrize("columns", [1337, 1338, 1340, 1344])
+def test_the_widest_tile_of_fragments_passes_the_checker_at_any_alignment(columns):
+    a, b = (
+        sb.zeros(shape, sb.bfloat16, device="_sim:sm_90") for shape in ((44370, 1), (1, columns))
+    )
+    with sb.math("tensor"):
+        assert sb.explain(sb.matmul, a, b).kernels[0].name.startswith("product_fragments")

@@ -105,7 +105,16 @@ Operand widen_half(Code& code, DType half, const Element& element) {
               : code.pure(Width::b32, "shl.b32", {element.name, "16"});
 }
 
-Operand cast_word(Code& code, DType to, DType from, const Operand& value) {
+/// The assembler converts a sign-extended byte or half word as signed, even where it is asked for
+/// an unsigned conversion. A zero that it cannot know, since grids are flat, hides the extension.
+Operand without_history(Code& code, DType dtype, const Operand& value) {
+  Operand zero = code.copy(Width::b32, "%ctaid.z");
+  if (size_of(dtype) == 8) zero = code.pure(Width::b64, "cvt.u64.u32", {zero});
+  return code.pure(width_of(dtype), sized("xor.b", width_of(dtype)), {value, zero});
+}
+
+Operand cast_word(Code& code, DType to, DType from, Operand value) {
+  if (is_integer(from) && from != DType::int32) value = without_history(code, from, value);
   const auto convert = [&](std::string_view stem) {
     return code.pure(width_of(to), fmt::format("{}.{}.{}", stem, type_of(to), type_of(from)),
                      {value});
