@@ -58,11 +58,6 @@ void link(std::string_view text, std::set<std::string_view>& linked, std::string
 
 }  // namespace
 
-std::string_view type_of(DType dtype) {
-  if (dtype == DType::bool_) return "bool";
-  return size_of(dtype) == 8 ? "vec2u" : "u32";
-}
-
 std::string suffix_of(DType dtype) {
   if (dtype == DType::bfloat16) return "bf16";
   const char kind = is_float(dtype) ? 'f' : (is_signed_integer(dtype) ? 'i' : 'u');

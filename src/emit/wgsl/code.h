@@ -19,7 +19,6 @@ using Name = std::string;
 inline constexpr const char* kTrue = "true";
 inline constexpr const char* kFalse = "false";
 
-std::string_view type_of(DType dtype);
 /// As in the prelude's names: "i64", "bf16".
 std::string suffix_of(DType dtype);
 Name literal(DType dtype, Bits bits);

@@ -196,11 +196,13 @@ Name Memory::cell_of(ValueId id) {
   return frame_.indices.value(cell, DType::uint32);
 }
 
+/// NVIDIA's driver loses the elements of an array of `bool`.
 Name Memory::shared_region(uint32_t region) {
   const Region& declared = frame_.kernel.regions[region];
   Name name = fmt::format("region{}", region);
   code_.declare(name,
-                fmt::format("var<workgroup> {}: array<{}, {}>;", name, type_of(declared.dtype),
+                fmt::format("var<workgroup> {}: array<{}, {}>;", name,
+                            size_of(declared.dtype) == 8 ? "vec2u" : "u32",
                             word_bytes(declared) / std::max(bytes_of(declared.dtype), kWord)));
   return name;
 }
@@ -212,7 +214,8 @@ void Memory::read(ValueId id) {
     if (frame_.kernel.regions[read.slot].space == Space::scratch) {
       return {unpacked(code_, read.dtype, load_words(scratch_, cell_of(id), bytes, bytes), 0)};
     }
-    return {code_.snapshot(fmt::format("{}[{}]", shared_region(read.slot), cell_of(id)))};
+    const Name cell = code_.snapshot(fmt::format("{}[{}]", shared_region(read.slot), cell_of(id)));
+    return {read.dtype == DType::bool_ ? code_.let("{} != 0u", cell) : cell};
   });
 }
 
@@ -226,7 +229,8 @@ void Memory::write(ValueId id) {
         store_words(scratch_, cell, std::max(bytes_of(write.dtype), kWord),
                     packed(code_, write.dtype, {value}));
       } else {
-        code_.line("{}[{}] = {};", shared_region(write.slot), cell, value);
+        code_.line("{}[{}] = {};", shared_region(write.slot), cell,
+                   write.dtype == DType::bool_ ? code_.let("u32({})", value) : value);
       }
     });
   });
