@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -9,6 +10,18 @@ from . import _core
 from ._core import Array
 from ._errors import ArgumentTypeError, message
 from ._types import ArrayLike, DeviceLike, ShapeLike
+
+
+def _require_arguments(name: str, function: Callable[..., Any], count: int, which: str) -> None:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # Compiled functions may have none.
+        return
+    try:
+        signature.bind(*range(count))
+    except TypeError:
+        cause = f"{name}: the function takes {signature}, but gets {count} arguments."
+        raise ArgumentTypeError(message(cause, f"let it take {which}.")) from None
 
 
 def _require_callable(name: str, function: object) -> None:
@@ -46,6 +59,7 @@ def build(
 
     def elements(indices: list[Array]) -> Sequence[ArrayLike]:
         nonlocal is_tuple
+        _require_arguments("build", formula, len(indices), "one index for each axis")
         result = formula(*indices)
         is_tuple = isinstance(result, tuple)
         return result if is_tuple else [result]
@@ -73,11 +87,16 @@ def fold(n: int, init: Any, step: Callable[[Array, Any], Any], /) -> Array | tup
         sb.fold(len(c), 0.0, lambda k, total: total * x + c[k])
     """
     _require_callable("fold", step)
+    _require_arguments("fold", step, 2, "the counter and the state")
     is_tuple = isinstance(init, tuple)
+    if is_tuple and any(isinstance(value, tuple) for value in init):
+        cause = "fold: the state has a tuple within a tuple."
+        raise ArgumentTypeError(message(cause, "list all its values in one tuple."))
+    as_tuple = getattr(init, "_make", tuple)  # A named tuple keeps its names.
 
     def values(k: Array, state: list[Array]) -> Sequence[ArrayLike]:
-        result = step(k, tuple(state) if is_tuple else state[0])
+        result = step(k, as_tuple(state) if is_tuple else state[0])
         return result if isinstance(result, tuple | list if is_tuple else tuple) else [result]
 
     arrays: list[Array] = _core.fold(n, init if is_tuple else [init], values)
-    return tuple(arrays) if is_tuple else arrays[0]
+    return as_tuple(arrays) if is_tuple else arrays[0]

@@ -37,6 +37,7 @@ struct Occurrence {
   /// An offset that says where a piece lies, as t does in `cache[:, t] = k`. It tends to take every
   /// value in turn, so it does not get a kernel for each alignment.
   bool is_placement = false;
+  bool counts_steps = false;
 };
 
 std::vector<Occurrence> occurrences(const Nest& nest) {
@@ -49,7 +50,11 @@ std::vector<Occurrence> occurrences(const Nest& nest) {
   }
   std::vector<Occurrence> result;
   for_each_free_size(nest, [&](const Size& size, SizeUse use) {
-    result.push_back({size.value, use, placements.contains(&size)});
+    const auto counts_steps = [&](const Axis& axis) {
+      return &axis.extent == &size && axis.role == AxisRole::step;
+    };
+    result.push_back({size.value, use, placements.contains(&size),
+                      std::ranges::any_of(nest.axes, counts_steps)});
   });
   return result;
 }
@@ -202,7 +207,7 @@ Nest with_parameters(Nest nest, const Pattern& pattern) {
 }
 
 // Sizes of one use that have been equal every time share a parameter.
-Request SizeHistory::observe(const Nest& nest) {
+Request SizeHistory::observe(const Nest& nest, bool fixes_steps) {
   const std::vector<Occurrence> sizes = occurrences(nest);
   if (records_.empty()) {
     for (const Occurrence& size : sizes) records_.push_back({size.value, kFullAlignment});
@@ -227,7 +232,8 @@ Request SizeHistory::observe(const Nest& nest) {
     ranges.clear();
     for (size_t i = 0; i < sizes.size(); ++i) {
       const Parameter range = class_of(sizes[i], records_[i].alignment, work, nest.wide, coarse);
-      const bool is_parameter = records_[i].has_differed && contains(range, sizes[i].value);
+      const bool is_parameter = !(fixes_steps && sizes[i].counts_steps) &&
+                                records_[i].has_differed && contains(range, sizes[i].value);
       ranges.push_back(is_parameter ? range : exactly(sizes[i].value));
     }
     if (most_points(nest, ranges) <= kMaxPoints) break;

@@ -45,7 +45,9 @@ Nest with_parameters(Nest nest, const Pattern& pattern);
 class SizeHistory {
  public:
   /// Records a Nest without parameters. A size that has ever differed is a parameter from then on.
-  Request observe(const Nest& nest);
+  /// With `fixes_steps` the counts of `fold`s stay compiled in: their ranges would multiply to more
+  /// iterations than a device with a cap allows.
+  Request observe(const Nest& nest, bool fixes_steps = false);
 
  private:
   struct Record {

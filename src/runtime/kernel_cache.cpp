@@ -131,7 +131,7 @@ std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest) {
   const auto lock = lock_table(Table::caches);
   Family* family = families_.find(key, hash);
   if (family == nullptr) family = &families_.insert(std::move(key), {}, 1, evicted);
-  Request request = family->history.observe(nest);
+  Request request = family->history.observe(nest, backend_.profile().max_iterations < INT64_MAX);
 
   auto& members = family->members;
   auto best = members.end();

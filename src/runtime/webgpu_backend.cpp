@@ -204,12 +204,11 @@ class WebGpuBackend final : public Backend {
     // Shaders count a buffer's elements in 32 bits.
     const uint64_t most = std::min(adapter_.limits.buffer_bytes, uint64_t{1} << 32);
     if (bytes <= most) return gpu_.allocate(bytes).release();
-    throw Error(
-        ErrorKind::memory,
-        fmt::format(
-            "webgpu: an array of {} bytes is too large for the adapter, whose buffers hold {}.",
-            bytes, most),
-        "work on smaller pieces, or use the device \"cpu\" or \"cuda\".");
+    throw Error(ErrorKind::memory,
+                fmt::format("webgpu: an array of about {} bytes is too large for the adapter, "
+                            "whose buffers hold {}.",
+                            bytes, most),
+                "work on smaller pieces, or use the device \"cpu\" or \"cuda\".");
   }
   void free(void* memory, size_t /*bytes*/) noexcept override {
     if (webgpu::library_if_usable() != nullptr) delete static_cast<webgpu::Buffer*>(memory);

@@ -101,7 +101,7 @@ Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions option
     throw Error(ErrorKind::device,
                 fmt::format("webgpu: a thread of the kernel {} may take {:.0f} steps of its loops, "
                             "and this adapter "
-                            "stops a thread after {}.",
+                            "allows {}.",
                             kernel.name, iterations, profile.max_iterations),
                 "do the work in shorter pieces, or use another device or a newer Vulkan driver.");
   }

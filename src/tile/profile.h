@@ -24,8 +24,9 @@ struct FloatSupport {
   friend bool operator==(const FloatSupport&, const FloatSupport&) = default;
 };
 
-/// Some WebGPU drivers silently end an invocation's loops after this many iterations in all.
-inline constexpr int64_t kCappedIterations = 65535;
+/// Some WebGPU drivers silently end an invocation's loops after 65,535 iterations in all. This
+/// leaves them room for loops of their own, such as the one that clears workgroup memory.
+inline constexpr int64_t kCappedIterations = 60000;
 
 /// All that the compiler knows about a device. No result depends on it.
 struct Profile {

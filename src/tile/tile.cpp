@@ -47,22 +47,28 @@ std::vector<int64_t> most_values_of(const Nest& nest, const Stage& stage) {
 
 double iteration_count(const Nest& nest, const Stage& stage) {
   const std::vector<int64_t> most = most_values_of(nest, stage);
-  std::vector<double> runs{1};
+  // A driver that masks lanes runs a body once more to leave it, and enters the loops in there.
+  struct Runs {
+    double live;
+    double masked;
+  };
+  std::vector<Runs> runs{{1, 0}};
   double count = 0;
   for (const Instruction& instruction : stage.instructions) {
     const Opcode opcode = instruction.opcode;
+    const auto [live, masked] = runs.back();
     if (opcode == Opcode::loop) {
       const auto values = static_cast<double>(most[instruction.variable]);
-      count +=
-          runs.back() *
-          (std::ceil(values / static_cast<double>(std::max<int64_t>(instruction.count, 1))) + 1);
-      runs.push_back(runs.back() * values);
+      const auto copies = static_cast<double>(std::max<int64_t>(instruction.count, 1));
+      const double passes = (live * (std::ceil(values / copies) + 1)) + masked;
+      count += passes;
+      runs.push_back({live * values, (passes * copies) - (live * values)});
     }
     if (opcode == Opcode::end) runs.pop_back();
     // A tree merges once for each value, if only for its total, and tests once more.
     const bool uses_tree = (opcode == Opcode::accumulate || opcode == Opcode::total) &&
                            stage.instructions[instruction.operands[0]].order == FoldOrder::tree;
-    if (uses_tree || opcode == Opcode::prefix) count += 2 * runs.back();
+    if (uses_tree || opcode == Opcode::prefix) count += 2 * (live + masked);
   }
   return count;
 }

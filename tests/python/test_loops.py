@@ -1,5 +1,6 @@
 """build and fold, against plain Python and NumPy. test_programs.py has random formulas."""
 
+import collections
 import random
 import re
 import struct
@@ -461,3 +462,21 @@ def test_the_mandelbrot_example_writes_the_pixels_of_its_digest(device, tmp_path
     )
     assert mandelbrot.main(["--output", str(tmp_path), *sizes]) == 2
     assert "Fix:" in capsys.readouterr().err
+
+
+def test_a_named_tuple_keeps_its_names():
+    pair = collections.namedtuple("pair", "a b")
+    assert int(sb.fold(10, pair(0, 1), lambda _, s: pair(s.b, s.a + s.b)).a) == 55
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: sb.fold(3, (0, (1, 2)), lambda _, s: s), "within a tuple"),
+        (lambda: sb.fold(3, 0, lambda s: s), "gets 2 arguments"),
+        (lambda: sb.build((2, 3), lambda i: i), "gets 2 arguments"),
+    ],
+)
+def test_a_misshapen_function_or_state_is_an_error(call, cause):
+    with pytest.raises(TypeError, match=f"(?s){cause}.*Fix: "):
+        call()

@@ -39,6 +39,11 @@ def test_random_programs_have_the_bits_of_the_interpreter(batch):
         )
 
 
+@pytest.mark.parametrize("seed", [357, 382])
+def test_programs_that_a_driver_has_miscompiled(seed):
+    assert programs.check_seed(seed, LOWERINGS) == []
+
+
 def test_the_schedules_have_no_races():
     for seed in range(8200, 8300):
         assert programs.check_seed(seed, ["_sim:webgpu", "_sim:webgpu:32"], 70_001) == []
@@ -127,8 +132,24 @@ def test_long_folds_keep_under_the_cap_on_loops(device):
     assert sb.fold(300_000, start, lambda k, total: total + k).tolist() == [sum(range(300_000))] * 3
 
 
+@pytest.mark.parametrize("device", ["webgpu", PORTABLE])
+def test_nested_loops_run_whole_or_are_refused_whatever_ran_before(device):
+    def nest(counts, total):
+        return sb.fold(counts[0], total, lambda _, t: nest(counts[1:], t)) if counts else total + 1
+
+    steps = lambda *counts: int(nest(counts, sb.asarray(0, device=device)))
+    assert [steps(3, 3, 3, 3), steps(4, 4, 4, 4), steps(2000, 2, 2, 2)] == [81, 256, 16000]
+    for count in (2300, 2700, 3000, 4096):
+        refusal = ""
+        try:
+            assert steps(count, 2, 2, 2) == 8 * count
+        except sb.Error as error:
+            refusal = str(error)
+        assert not refusal or "allows 60000" in refusal
+
+
 def test_a_loop_beyond_the_cap_is_refused():
-    with pytest.raises(sb.Error, match=r"(?s)stops a thread after 65535.*Fix: "):
+    with pytest.raises(sb.Error, match=r"(?s)allows 60000.*Fix: "):
         sb.eval(sb.fold(10**8, sb.zeros(3, sb.int32, device=PORTABLE), lambda _, n: n + 1))
 
 
@@ -220,3 +241,26 @@ print(float(x.sum()))"""
 def test_a_process_may_end_with_work_under_way():
     done = python("x = sb.ones((700, 700), device='webgpu'); sb.eval(sb.exp(x) @ x)")
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_running_out_of_memory_loses_no_array():
+    if "llvmpipe" not in sb.Device("webgpu").description:
+        pytest.skip("only a driver on the CPU is held to the process's limit")
+    code = """
+import resource, numpy as np
+x, host, kept = sb.ones(9, device="webgpu") + 1, np.ones(3 << 20, np.float32), []
+float((x + 1).sum())
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (100 << 20),) * 2)
+try:
+    while True:
+        kept.append(sb.asarray(host, device="webgpu"))
+except MemoryError as error:
+    kept.clear()
+    print(isinstance(error, sb.Error), float((x + 1).sum()))"""
+    assert python(code).stdout == "True 27.0\n"
+
+
+def test_bools_pass_through_workgroup_memory():
+    a, b = sample(1, (40, 70), "bool"), sample(2, (70, 40), "int32")
+    assert_as_on_the_cpu("webgpu", lambda a, b: a.astype(sb.uint32) @ b, a, b)

@@ -9,12 +9,15 @@
 #include <set>
 #include <utility>
 
+#include "device/webgpu/panics.h"
+
 namespace samebits::webgpu {
 namespace {
 
 constexpr uint32_t kSubgroupFeature = 0x30021;
 constexpr uint32_t kSuccess = 1;
 constexpr uint64_t kMapRead = 0x1;
+constexpr uint64_t kMapWrite = 0x2;
 constexpr uint64_t kCopySource = 0x4;
 constexpr uint64_t kCopyDestination = 0x8;
 constexpr uint64_t kUniform = 0x40;
@@ -26,6 +29,8 @@ constexpr size_t kAlignedWords = 64;
 constexpr size_t kBatchesUnderWay = 16;
 constexpr size_t kTransferBytes = size_t{16} << 20;
 
+size_t in_whole_words(size_t bytes) { return (bytes + 3) & ~size_t{3}; }
+
 /// The library reports from within the call that fails.
 struct Report {
   enum class Kind : uint8_t { none, invalid, memory, lost };
@@ -35,6 +40,10 @@ struct Report {
 constinit thread_local Report report;
 
 void note(Report::Kind kind, Text message) {
+  // The library calls both of these invalid use.
+  if (message.view().find("Not enough memory") != std::string_view::npos)
+    kind = Report::Kind::memory;
+  if (message.view().find("device is lost") != std::string_view::npos) kind = Report::Kind::lost;
   if (report.kind != Report::Kind::none && kind != Report::Kind::lost) return;
   report = {kind};
   message.view().copy(report.message.data(), report.message.size() - 1);
@@ -127,7 +136,8 @@ Gpu::Gpu(const Adapter& adapter)
   require("open the adapter", true);
   queue_ = library_.queue_of(device_);
   uniform_buffer_ = create_buffer(kBatchWords * sizeof(uint32_t), kUniform | kCopyDestination);
-  staging_ = create_buffer(kTransferBytes, kMapRead | kCopyDestination);
+  inbound_ = create_buffer(kTransferBytes, kMapRead | kCopyDestination);
+  outbound_ = create_buffer(kTransferBytes, kMapWrite | kCopySource);
   require("open the adapter", true);
 }
 
@@ -178,48 +188,55 @@ std::unique_ptr<Buffer> Gpu::allocate(uint64_t bytes) {
   return buffer;
 }
 
-/// A write takes effect before the next batch, so the one that may still use the buffer goes first.
-void Gpu::upload(const Buffer& buffer, std::span<const std::byte> bytes) {
-  const auto lock = enter();
-  submit();
-  for (size_t done = 0; done < bytes.size();) {
-    const size_t whole = std::min(bytes.size() - done, kTransferBytes) & ~size_t{3};
-    uint32_t last = 0;
-    if (whole == 0) std::memcpy(&last, &bytes[done], bytes.size() - done);
-    const size_t length = std::max(whole, sizeof(last));
-    library_.write(queue_, buffer.handle.get(), done,
-                   whole == 0 ? static_cast<const void*>(&last) : &bytes[done], length);
-    require("copy to the device", false);
-    done += length;
-    if (length < kTransferBytes) continue;
-    // The library keeps its own copy until the device has taken it.
-    encoder();
-    submit();
-    library_.poll(device_, 1, nullptr);
-  }
-  encoder();
-}
-
-void Gpu::download(std::span<std::byte> bytes, const Buffer& buffer, uint64_t offset) {
-  const auto lock = enter();
-  Handle staging = staging_->handle.get();
+/// Returns once the device is done with the buffer.
+std::byte* Gpu::map(const Buffer& staging, uint64_t mode, size_t bytes) {
   const auto receive = [](uint32_t status, Text, void* state, void*) {
     *static_cast<uint32_t*>(state) = status;
   };
+  map_status_ = 0;
+  library_.map(staging.handle.get(), mode, 0, bytes, {.function = receive, .state = &map_status_});
+  require("copy an array", true);
+  poll(true);
+  if (map_status_ != kSuccess) note(Report::Kind::lost, {});
+  require("copy an array", true);
+  return static_cast<std::byte*>(library_.mapped_range(staging.handle.get(), 0, bytes));
+}
+
+void Gpu::upload(const Buffer& buffer, std::span<const std::byte> bytes) {
+  // The library makes a copy of what it writes, and loses the device if it has no room for that.
+  constexpr size_t kLongestWrite = size_t{64} << 10;
+  const auto lock = enter();
+  if (bytes.size() <= kLongestWrite) {
+    // A write takes effect before the next batch, so the one that may use the buffer goes first.
+    submit();
+    std::vector<std::byte> words(bytes.begin(), bytes.end());
+    words.resize(in_whole_words(words.size()));
+    library_.write(queue_, buffer.handle.get(), 0, words.data(), words.size());
+    require("copy an array", false);
+    encoder();
+    return;
+  }
   for (size_t done = 0; done < bytes.size(); done += kTransferBytes) {
     const size_t length = std::min(bytes.size() - done, kTransferBytes);
-    const size_t padded = (length + 3) & ~size_t{3};
+    std::memcpy(map(*outbound_, kMapWrite, in_whole_words(length)), &bytes[done], length);
+    library_.unmap(outbound_->handle.get());
     end_pass();
-    library_.copy(encoder(), buffer.handle.get(), offset + done, staging, 0, padded);
+    library_.copy(encoder(), outbound_->handle.get(), 0, buffer.handle.get(), done,
+                  in_whole_words(length));
     submit();
-    map_status_ = 0;
-    library_.map(staging, kMapRead, 0, padded, {.function = receive, .state = &map_status_});
-    require("copy from the device", true);
-    library_.poll(device_, 1, nullptr);
-    if (map_status_ != kSuccess) note(Report::Kind::lost, {});
-    require("copy from the device", true);
-    std::memcpy(&bytes[done], library_.mapped_range(staging, 0, padded), length);
-    library_.unmap(staging);
+  }
+}
+
+void Gpu::download(std::span<std::byte> bytes, const Buffer& buffer) {
+  const auto lock = enter();
+  for (size_t done = 0; done < bytes.size(); done += kTransferBytes) {
+    const size_t length = std::min(bytes.size() - done, kTransferBytes);
+    end_pass();
+    library_.copy(encoder(), buffer.handle.get(), done, inbound_->handle.get(), 0,
+                  in_whole_words(length));
+    submit();
+    std::memcpy(&bytes[done], map(*inbound_, kMapRead, in_whole_words(length)), length);
+    library_.unmap(inbound_->handle.get());
   }
 }
 
@@ -300,30 +317,36 @@ void Gpu::submit() {
     at_exit.gpus.insert(this);
   }
   Handle batch = commands.get();
-  under_way_.push_back(library_.submit(queue_, 1, &batch));
+  uint64_t number = 0;
+  if (!survives([&] { number = library_.submit(queue_, 1, &batch); })) note(Report::Kind::lost, {});
+  require("launch a batch of kernels", true);
+  under_way_.push_back(number);
   const auto on_end = [](uint32_t, Text, void* batches, void*) {
     static_cast<Batches*>(batches)->pop_front();
   };
   library_.when_done(queue_, {.function = on_end, .state = &under_way_});
   if (under_way_.size() > kBatchesUnderWay) {
     const uint64_t oldest = under_way_.front();
-    library_.poll(device_, 1, &oldest);
+    poll(true, &oldest);
   }
-  require("launch a batch of kernels", true);
+}
+
+void Gpu::poll(bool waits, const uint64_t* batch) {
+  if (!survives([&] { library_.poll(device_, waits ? 1 : 0, batch); }))
+    note(Report::Kind::lost, {});
+  require("wait for the device", true);
 }
 
 void Gpu::flush() {
   const auto lock = enter();
-  if (!under_way_.empty()) library_.poll(device_, 0, nullptr);
+  if (!under_way_.empty()) poll(false);
   if (under_way_.empty()) submit();
 }
 
 void Gpu::synchronize() {
   const auto lock = enter();
   submit();
-  library_.poll(device_, 1, nullptr);
-
-  require("wait for the device", true);
+  poll(true);
 }
 
 void Gpu::destroy() {

@@ -58,7 +58,7 @@ class Gpu {
   /// Null if there is no room. The size is a multiple of 16.
   std::unique_ptr<Buffer> allocate(uint64_t bytes);
   void upload(const Buffer& buffer, std::span<const std::byte> bytes);
-  void download(std::span<std::byte> bytes, const Buffer& buffer, uint64_t offset = 0);
+  void download(std::span<std::byte> bytes, const Buffer& buffer);
 
   /// Binding 0 is uniform, and `is_written` has an entry for each that follows.
   Pipeline compile(const std::string& source, const std::vector<bool>& is_written);
@@ -80,6 +80,8 @@ class Gpu {
   Handle encoder();
   void end_pass();
   void submit();
+  void poll(bool waits, const uint64_t* batch = nullptr);
+  std::byte* map(const Buffer& staging, uint64_t mode, size_t bytes);
 
   /// Throws if the calls since the last one failed.
   void require(std::string_view action, bool is_fatal);
@@ -91,7 +93,8 @@ class Gpu {
   std::mutex mutex_;
   std::string failure_;
   std::unique_ptr<Buffer> uniform_buffer_;
-  std::unique_ptr<Buffer> staging_;
+  std::unique_ptr<Buffer> inbound_;
+  std::unique_ptr<Buffer> outbound_;
   std::vector<uint32_t> uniforms_;
   Owned encoder_;
   Owned pass_;

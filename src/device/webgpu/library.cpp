@@ -83,7 +83,7 @@ std::string find_functions(void* file, Library& library) {
   find(library.when_done, "wgpuQueueOnSubmittedWorkDone");
   find(library.write, "wgpuQueueWriteBuffer");
   find(library.map, "wgpuBufferMapAsync");
-  find(library.mapped_range, "wgpuBufferGetConstMappedRange");
+  find(library.mapped_range, "wgpuBufferGetMappedRange");
   find(library.unmap, "wgpuBufferUnmap");
   find(library.destroy_device, "wgpuDeviceDestroy");
   find(library.release_buffer, "wgpuBufferRelease");

@@ -193,7 +193,7 @@ struct Library {
   uint64_t (*when_done)(Handle queue, Callback<uint32_t>);
   void (*write)(Handle queue, Handle buffer, uint64_t offset, const void* data, size_t bytes);
   uint64_t (*map)(Handle buffer, uint64_t mode, size_t offset, size_t bytes, Callback<uint32_t>);
-  const void* (*mapped_range)(Handle buffer, size_t offset, size_t bytes);
+  void* (*mapped_range)(Handle buffer, size_t offset, size_t bytes);
   Release unmap;
   Release destroy_device;
   Release release_buffer;

@@ -44,9 +44,13 @@ fn multiply_u64(a: vec2u, b: vec2u) -> vec2u {
   return vec2u(low.x, low.y + a.x * b.y + a.y * b.x);
 }
 
-fn less_u64(a: vec2u, b: vec2u) -> bool { return select(a.y < b.y, a.x < b.x, a.y == b.y); }
+// The borrow out of a - b. NVIDIA's compiler gets the usual pair of comparisons wrong where it merges
+// several.
+fn less_u64(a: vec2u, b: vec2u) -> bool {
+  return is_negative((~a.y & b.y) | (~(a.y ^ b.y) & subtract_u64(a, b).y));
+}
 
-fn less_i64(a: vec2u, b: vec2u) -> bool { return select(i32(a.y) < i32(b.y), a.x < b.x, a.y == b.y); }
+fn less_i64(a: vec2u, b: vec2u) -> bool { return less_u64(a ^ vec2u(0u, SIGN), b ^ vec2u(0u, SIGN)); }
 
 fn with_sign_64(a: vec2u, fill: u32) -> vec2u { return subtract_u64(a ^ vec2u(fill), vec2u(fill)); }
 

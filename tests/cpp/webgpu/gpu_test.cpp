@@ -7,6 +7,8 @@
 #include <array>
 #include <span>
 
+#include "device/webgpu/panics.h"
+
 namespace samebits::webgpu {
 namespace {
 
@@ -77,6 +79,14 @@ TEST_F(WebGpu, ALostDeviceGivesErrorsAndNoZeros) {
   EXPECT_THAT([&] { read(); }, fails_with("lost"));
   EXPECT_THAT([&] { count(); }, fails_with("lost"));
   EXPECT_THAT([&] { gpu.synchronize(); }, fails_with("lost"));
+}
+
+TEST_F(WebGpu, TheProcessOutlivesACallInWhichTheLibraryGivesUp) {
+  // The library ends a submission to a lost device in the same way.
+  EXPECT_FALSE(survives([&] { library().mapped_range(words->handle.get(), 0, 16); }));
+  EXPECT_TRUE(survives([] {}));
+  count();
+  EXPECT_THAT(read(), ElementsAre(1, 2, 3, 4));
 }
 
 TEST_F(WebGpu, ALostIdleDeviceCannotBeWaitedFor) {
