@@ -88,7 +88,7 @@ class GraphInterpreter {
     if (parts_.empty()) parts_ = body_parts(graph_);
     const auto elements = [this](NodeId id) {
       const Node& node = graph_.nodes[id];
-      if (states_[id].owner == id) return states_[id].elements;
+      if (!is_uniform(node)) return states_[id].elements;
       fill(buffer(0), size_of(node.dtype), uniform_bits(node), 1);
       return static_cast<const std::byte*>(buffer(0));
     };

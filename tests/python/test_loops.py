@@ -480,3 +480,12 @@ def test_a_named_tuple_keeps_its_names():
 def test_a_misshapen_function_or_state_is_an_error(call, cause):
     with pytest.raises(TypeError, match=f"(?s){cause}.*Fix: "):
         call()
+
+
+def test_a_constant_may_feed_a_product_and_start_a_later_loop(device):
+    ones = sb.full((300, 1), 1.0)
+    product = sb.asarray(np.ones((2, 300), np.float32)) @ ones
+    between = sb.cumulative_sum(sb.asarray(np.full(300, 7, np.float32)))
+    doubled = sb.fold(3, ones, lambda _, x: x + x)
+    sb.eval(product * 2, between, doubled)
+    assert doubled.ravel().tolist() == [8] * 300
