@@ -62,7 +62,9 @@ def sample(seed, shape, dtype, kind="ordinary"):
         values = (small | 1 if kind == "near one" else small).astype(element)
     else:
         centred = ((raw >> 32).astype(np.float64) - (raw & 0xFFFFFFFF)) * 2.0**-30
-        values = (1 + centred / 128 if kind == "near one" else centred).astype(element)
+        values = 1 + centred / 128 if kind == "near one" else centred
+        # Some versions of ml_dtypes round by way of float32, so all are made to.
+        values = (values.astype(np.float32) if dtype == "bfloat16" else values).astype(element)
     if kind in ("rare", "special") and size:
         pool, draws = special_values(dtype), source.random_raw(size)
         chosen = (draws >> 32) % (3 if kind == "special" else size // 2 + 1) == 0
