@@ -154,8 +154,13 @@ std::string dispatch_text(const Dispatch& dispatch) {
 }
 
 std::string step_text(const Step& step) {
-  return fmt::format(R"({{"creates": {}, "frees": {}, "dispatches": {}}})", list_of(step.creates),
-                     list_of(step.frees), list_of(step.dispatches, "\n      ", dispatch_text));
+  const auto packed_text = [](const Packed& packed) {
+    return fmt::format("[{}, {}, {}]", packed.buffer, packed.pack, packed.offset);
+  };
+  return fmt::format(
+      R"({{"creates": {}, "frees": {}, "packs": {}, "unpacks": {}, "dispatches": {}}})",
+      list_of(step.creates), list_of(step.frees), list_of(step.packs, "", packed_text),
+      list_of(step.unpacks, "", packed_text), list_of(step.dispatches, "\n      ", dispatch_text));
 }
 
 /// Writes the shaders and the weights, and returns the text of the plan that names them.

@@ -21,6 +21,8 @@ namespace {
 constexpr int64_t kMostBufferBytes = int64_t{256} << 20;
 constexpr int64_t kPadding = 16;
 
+int64_t padded(int64_t bytes) { return (bytes + kPadding - 1) / kPadding * kPadding; }
+
 void check_dtype(DType dtype, const Shape& shape) {
   if (dtype != DType::float64) return;
   throw Error(ErrorKind::type,
@@ -87,22 +89,22 @@ class Compiler {
  private:
   struct Lowered {
     std::shared_ptr<const Checked> checked;
+    wgsl::Placement placement;
     std::vector<wgsl::Shader> stages;
   };
 
   /// Every size is compiled in: the kernel caches would make that depend on earlier work.
   const Lowered& kernel_for(const Fusion& fusion) {
-    std::vector<uint32_t> windows;
+    std::vector<int64_t> sizes;
     for (const std::vector<NodeId>* nodes : {&fusion.inputs, &fusion.outputs}) {
-      for (const NodeId node : *nodes) {
-        windows.push_back(wgsl::window_count(profile_, buffer_for(graph_, node).bytes));
-      }
+      for (const NodeId node : *nodes) sizes.push_back(padded(buffer_for(graph_, node).bytes));
     }
-    Lowered& kernel = kernels_[fusion.nest][windows];
+    Lowered& kernel = kernels_[fusion.nest][sizes];
     if (kernel.checked) return kernel;
     const auto lower = [&](const std::shared_ptr<const Checked>& checked) {
       check_size(wgsl::scratch_bytes(checked->kernel()), "the working memory of one operation");
-      kernel.stages = wgsl::emit(*checked, windows);
+      kernel.placement = wgsl::place(*checked, sizes);
+      kernel.stages = wgsl::emit(*checked, kernel.placement);
     };
     std::string warning;
     kernel.checked = compile_nest(fusion.nest, profile_, schedule, lower, warning);
@@ -111,7 +113,7 @@ class Compiler {
   }
 
   BufferId add_buffer(int64_t bytes) {
-    plan_.buffers.push_back((bytes + kPadding - 1) / kPadding * kPadding);
+    plan_.buffers.push_back(padded(bytes));
     return static_cast<BufferId>(plan_.buffers.size() - 1);
   }
 
@@ -128,15 +130,23 @@ class Compiler {
                 std::span<const Bits> all_scalars) {
     const Kernel& kernel = lowered.checked->kernel();
     Step step = {.creates = launch.outputs, .frees = launch.dead};
-    BufferId scratch = kNone;
-    if (const int64_t bytes = wgsl::scratch_bytes(kernel); bytes > 0) {
-      scratch = add_buffer(bytes);
-      step.creates.push_back(scratch);
-      step.frees.push_back(scratch);
-    }
+    const auto add_temporary = [&](int64_t bytes) {
+      if (bytes == 0) return kNone;
+      step.frees.push_back(step.creates.emplace_back(add_buffer(bytes)));
+      return step.creates.back();
+    };
+    const auto& [places, pack_bytes] = lowered.placement;
+    const BufferId scratch = add_temporary(wgsl::scratch_bytes(kernel));
+    const std::array packs{add_temporary(pack_bytes[0]), add_temporary(pack_bytes[1])};
     std::vector<BufferId> buffers = launch.inputs;
     buffers.insert(buffers.end(), launch.outputs.begin(), launch.outputs.end());
-    buffers.insert(buffers.end(), {scratch, plan_.fault_buffer});
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (places[i].windows > 0) continue;
+      const bool is_input = i < launch.inputs.size();
+      (is_input ? step.packs : step.unpacks)
+          .push_back({buffers[i], packs.at(is_input ? 0 : 1), places[i].offset});
+    }
+    buffers.insert(buffers.end(), {scratch, plan_.fault_buffer, packs[0], packs[1]});
     std::vector<Bits> scalars;
     scalars.reserve(launch.scalars.size());
     for (const uint32_t scalar : launch.scalars) scalars.push_back(all_scalars[scalar]);
@@ -161,8 +171,8 @@ class Compiler {
   const Graph& graph_;
   Plan& plan_;
   Profile profile_ = webgpu_profile({});
-  /// By Nest, and then by the windows of each buffer.
-  std::unordered_map<Nest, std::map<std::vector<uint32_t>, Lowered>, HashNest> kernels_;
+  /// By Nest, and then by the size of each buffer.
+  std::unordered_map<Nest, std::map<std::vector<int64_t>, Lowered>, HashNest> kernels_;
   std::unordered_map<std::string_view, size_t> shaders_;  ///< By source, which `kernels_` holds.
 };
 

@@ -45,10 +45,19 @@ struct Dispatch {
   std::vector<Window> windows;
 };
 
+/// A whole buffer, and where it lies in a pack.
+struct Packed {
+  BufferId buffer = 0;
+  BufferId pack = 0;
+  int64_t offset = 0;
+};
+
 /// One kernel, with a dispatch for each stage.
 struct Step {
   std::vector<BufferId> creates;
+  std::vector<Packed> packs;  ///< Copied in first.
   std::vector<Dispatch> dispatches;
+  std::vector<Packed> unpacks;  ///< Copied out last.
   std::vector<BufferId> frees;
 };
 

@@ -8,7 +8,7 @@
 const FORMAT = "samebits-webgpu";
 const VERSION = 1;
 const UNIFORM_ALIGNMENT = 256;
-const DISPATCHES_IN_BATCH = 64;
+const STEPS_IN_BATCH = 64;
 const DOWNLOADS_AT_ONCE = 4;
 
 /** The one error that this module throws. Its message ends in a line that starts "Fix:". */
@@ -316,7 +316,7 @@ class Program {
   #plan;
   #owned = [];
   #buffers = new Map();
-  #dispatches = [];
+  #commands = new Map(); // By the plan's dispatches.
   #runs = 0;
   #failure = null;
 
@@ -468,7 +468,7 @@ class Program {
       const entries = resources.map((resource, binding) => ({ binding, resource }));
       const bindings = this.#device.createBindGroup({ layout: group, entries });
       const [x, y] = dispatch.grid;
-      this.#dispatches.push({ pipeline, bindings, x, y });
+      this.#commands.set(dispatch, { pipeline, bindings, x, y });
       words.set(dispatch.uniforms, start / 4);
       start += room(dispatch);
     }
@@ -492,6 +492,29 @@ class Program {
     });
   }
 
+  #encode(steps) {
+    const encoder = this.#device.createCommandEncoder();
+    let pass = null;
+    const copy = ([id, pack, offset], isInward) => {
+      const ends = [[this.#buffers.get(id), 0], [this.#buffers.get(pack), offset]];
+      pass?.end();
+      pass = null;
+      encoder.copyBufferToBuffer(...(isInward ? ends : ends.reverse()).flat(), this.#plan.buffers[id]);
+    };
+    for (const step of steps) {
+      step.packs.forEach((each) => copy(each, true));
+      for (const { pipeline, bindings, x, y } of step.dispatches.map((each) => this.#commands.get(each))) {
+        pass ??= encoder.beginComputePass();
+        pass.setPipeline(pipeline);
+        pass.setBindGroup(0, bindings);
+        pass.dispatchWorkgroups(x, y);
+      }
+      step.unpacks.forEach((each) => copy(each, false));
+    }
+    pass?.end();
+    return encoder.finish();
+  }
+
   /** Queues a whole run. `copies` gets the fault word with the ticket, and then each output. */
   #submit(elements, ticket, copies) {
     const [device, plan] = [this.#device, this.#plan];
@@ -499,16 +522,8 @@ class Program {
     plan.inputs.forEach(({ buffer }, i) => {
       if (buffer !== null) upload(device, this.#buffers.get(buffer), elements[i]);
     });
-    for (let first = 0; first < this.#dispatches.length; first += DISPATCHES_IN_BATCH) {
-      const encoder = device.createCommandEncoder();
-      const pass = encoder.beginComputePass();
-      for (const each of this.#dispatches.slice(first, first + DISPATCHES_IN_BATCH)) {
-        pass.setPipeline(each.pipeline);
-        pass.setBindGroup(0, each.bindings);
-        pass.dispatchWorkgroups(each.x, each.y);
-      }
-      pass.end();
-      device.queue.submit([encoder.finish()]);
+    for (let first = 0; first < plan.steps.length; first += STEPS_IN_BATCH) {
+      device.queue.submit([this.#encode(plan.steps.slice(first, first + STEPS_IN_BATCH))]);
     }
     const encoder = device.createCommandEncoder();
     const status = { dtype: "uint32", shape: [2], buffer: plan.fault_buffer };

@@ -23,17 +23,20 @@ const webgpu::Buffer& buffer_at(const void* memory) {
   return *static_cast<const webgpu::Buffer*>(memory);
 }
 
+std::unique_ptr<webgpu::Buffer> working_buffer(Gpu& gpu, uint64_t bytes) {
+  if (std::unique_ptr<webgpu::Buffer> buffer = gpu.allocate(bytes)) return buffer;
+  throw Error(ErrorKind::memory,
+              fmt::format("webgpu: there is no room for {} bytes that a kernel works in.", bytes),
+              "drop arrays that are no longer needed.");
+}
+
 /// Kernels cannot write the host's memory, so each block of fault words has a twin on the device.
 class FaultWords {
  public:
   explicit FaultWords(Gpu& gpu) : gpu_(gpu) {}
 
   uint32_t* allocate(size_t count) {
-    Twins twins{std::vector<uint32_t>(count), gpu_.allocate(count * sizeof(uint32_t))};
-    if (!twins.device) {
-      throw Error(ErrorKind::memory, "webgpu: there is no room left.",
-                  "drop arrays that are no longer needed.");
-    }
+    Twins twins{std::vector<uint32_t>(count), working_buffer(gpu_, count * sizeof(uint32_t))};
     const std::scoped_lock lock(mutex_);
     uint32_t* const words = twins.host.data();
     blocks_.emplace(words, std::move(twins));
@@ -79,12 +82,39 @@ class FaultWords {
   std::map<const uint32_t*, Twins> blocks_;
 };
 
-std::vector<uint32_t> single_windows(const Nest& nest) {
-  std::vector<uint32_t> windows(nest.input_count + nest.outputs.size(), 1);
-  return windows;
-}
+/// A launch's packs, if its Placement has any.
+class Packs {
+ public:
+  Packs(Gpu& gpu, const wgsl::Placement& placement, const Launch& launch)
+      : gpu_(gpu), places_(placement.places), arrays_(launch.buffers) {
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (placement.pack_bytes.at(i) > 0)
+        buffers.at(i) = working_buffer(gpu, placement.pack_bytes.at(i));
+    }
+  }
 
-/// The shaders for buffers that take several windows are made when such buffers come.
+  /// Copies those of the buffers in that range that are packed, to the first pack or from the
+  /// second.
+  void copy(size_t first, size_t end, bool inward) const {
+    for (size_t i = first; i < end; ++i) {
+      if (places_[i].windows > 0) continue;
+      const webgpu::Buffer& array = buffer_at(arrays_[i]);
+      const webgpu::Window own{&array, 0, array.bytes};
+      const webgpu::Window packed{buffers.at(inward ? 0 : 1).get(),
+                                  static_cast<uint64_t>(places_[i].offset), array.bytes};
+      gpu_.copy(inward ? own : packed, inward ? packed : own);
+    }
+  }
+
+  std::array<std::unique_ptr<webgpu::Buffer>, 2> buffers;
+
+ private:
+  Gpu& gpu_;
+  std::span<const wgsl::Placement::Place> places_;
+  std::span<void* const> arrays_;
+};
+
+/// The shaders for buffers that take several windows or a pack are made when such buffers come.
 class WebGpuExecutable final : public Executable {
  public:
   WebGpuExecutable(Gpu& gpu, FaultWords& faults, std::shared_ptr<const Checked> checked)
@@ -92,7 +122,8 @@ class WebGpuExecutable final : public Executable {
         faults_(faults),
         checked_(std::move(checked)),
         scratch_bytes_(wgsl::scratch_bytes(checked_->kernel())) {
-    stages_for(single_windows(checked_->kernel().nest));
+    const wgsl::Placement usual = wgsl::place(*checked_);
+    if (usual.pack_bytes == wgsl::Placement().pack_bytes) stages_for(usual);
   }
 
   ~WebGpuExecutable() override {
@@ -104,15 +135,19 @@ class WebGpuExecutable final : public Executable {
 
   void launch(const Launch& launch) const override {
     webgpu::library();  // Throws after a fork, which may have left a mutex locked.
-    std::vector<const void*> buffers(launch.buffers.begin(), launch.buffers.end());
-    std::vector<uint32_t> windows(buffers.size());
-    std::ranges::transform(buffers, windows.begin(), [&](const void* memory) {
-      return wgsl::window_count(checked_->profile(), static_cast<int64_t>(buffer_at(memory).bytes));
+    std::vector<int64_t> sizes(launch.buffers.size());
+    std::ranges::transform(launch.buffers, sizes.begin(), [](const void* memory) {
+      return static_cast<int64_t>(buffer_at(memory).bytes);
     });
-    const std::vector<Compiled>& stages = stages_for(windows);
-    buffers.push_back(launch.scratch);
+    const wgsl::Placement placement = wgsl::place(*checked_, sizes);
+    const std::vector<Compiled>& stages = stages_for(placement);
+    const Packs packs(gpu_, placement, launch);
+    const size_t inputs = checked_->kernel().nest.input_count;
+    packs.copy(0, inputs, true);
     const auto start = [&](const webgpu::Buffer* faults, uint32_t word) {
-      buffers.push_back(faults);
+      std::vector<const void*> buffers(launch.buffers.begin(), launch.buffers.end());
+      buffers.insert(buffers.end(),
+                     {launch.scratch, faults, packs.buffers[0].get(), packs.buffers[1].get()});
       for (size_t i = 0; i < stages.size(); ++i)
         dispatch(stages[i], checked_->kernel().stages[i], launch, buffers, word);
     };
@@ -121,6 +156,7 @@ class WebGpuExecutable final : public Executable {
     } else {
       faults_.lend(launch.fault, start);
     }
+    packs.copy(inputs, sizes.size(), false);
   }
 
   [[nodiscard]] int64_t scratch_bytes() const override { return scratch_bytes_; }
@@ -130,20 +166,20 @@ class WebGpuExecutable final : public Executable {
     std::vector<wgsl::Binding> bindings;
     webgpu::Pipeline pipeline;
   };
-  using Variants = std::map<std::vector<uint32_t>, std::vector<Compiled>>;
+  using Variants = std::map<wgsl::Placement, std::vector<Compiled>>;
 
-  const std::vector<Compiled>& stages_for(const std::vector<uint32_t>& windows) const {
+  const std::vector<Compiled>& stages_for(const wgsl::Placement& placement) const {
     const std::scoped_lock lock(mutex_);
-    if (const auto known = variants_->find(windows); known != variants_->end())
+    if (const auto known = variants_->find(placement); known != variants_->end())
       return known->second;
     std::vector<Compiled> stages;
-    for (wgsl::Shader& shader : wgsl::emit(*checked_, windows)) {
+    for (wgsl::Shader& shader : wgsl::emit(*checked_, placement)) {
       std::vector<bool> is_written;
       is_written.reserve(shader.bindings.size());
       for (const wgsl::Binding& binding : shader.bindings) is_written.push_back(binding.is_written);
       stages.push_back({std::move(shader.bindings), gpu_.compile(shader.source, is_written)});
     }
-    return variants_->emplace(windows, std::move(stages)).first->second;
+    return variants_->emplace(placement, std::move(stages)).first->second;
   }
 
   void dispatch(const Compiled& compiled, const Stage& stage, const Launch& launch,
@@ -226,7 +262,7 @@ class WebGpuBackend final : public Backend {
   }
   [[nodiscard]] std::string source(const Checked& checked) const override {
     std::string text;
-    for (const wgsl::Shader& shader : wgsl::emit(checked, single_windows(checked.kernel().nest))) {
+    for (const wgsl::Shader& shader : wgsl::emit(checked, wgsl::place(checked))) {
       text +=
           (text.empty() ? "" : "\n// The next stage, in a module of its own.\n\n") + shader.source;
     }

@@ -53,7 +53,14 @@ void lay_out_gpu(const Analysis& analysis, const Product& product, DirectPlan& p
   const bool replays = is_replayed(analysis, product);
   const bool is_cuda = analysis.profile.target == Target::cuda;
   const int items = bits_for(analysis.affordable_items(32));
-  const int row_bits = !many_rows || (replays && !is_cuda) ? 0 : (is_cuda ? 2 : std::min(items, 2));
+  int row_bits = many_rows ? 2 : 0;
+  if (!is_cuda) {
+    // Each row has its own copy of the replay, or of the epilogue.
+    int64_t size = 0;
+    for (ExpressionId id = product.dot; id < analysis.nest.expressions.size(); ++id)
+      size += analysis.code_size(id);
+    row_bits = replays || size > analysis.profile.unrolling ? 0 : std::min(row_bits, items);
+  }
   layout.spread_bits(order, warp, analysis.warp_bits_for(5));
   if (many_rows) layout.add_bits(rows, unrolled, row_bits);
   const double units = analysis.profile.units;

@@ -67,6 +67,10 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
     "fast": (in_tier("fast", is_normalized), floats(6, 6)),
     "attention": (lambda q: [sb.nn.attention(q, q, q, causal=True)], floats(1, 2, 40, 16)),
     "loop": (lambda x: [sb.fold(9, x, lambda k, z: sb.where(z < 2, z * z + x, z))], floats(50)),
+    "packed-loop": (
+        lambda *xs: list(sb.fold(3, xs, lambda k, s: tuple(s[i - 1] + xs[i][k] for i in range(9)))),
+        *(sample(seed, (7,), "int16") for seed in range(9)),
+    ),
     "no-kernels": (
         lambda x, unused: [x, x.reshape(3, 1), x[:0]],
         sample(0, (3,), "int8"),

@@ -110,6 +110,17 @@ def test_a_loop_stays_whole_when_its_kernel_is_split():
     assert_as_on_the_cpu(PORTABLE, looped, *(sample(seed, (50,), "int32") for seed in range(16)))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float32", "int64"])
+def test_a_loop_with_too_many_buffers_packs_them(dtype):
+    def looped(*xs):
+        step = lambda k, state: tuple(state[i - 1] + x[k] for i, x in enumerate(xs[12:]))
+        return sb.stack(sb.fold(5, xs[:12], step))
+
+    arrays = [sample(seed, (5 if seed >= 12 else 301,), dtype) for seed in range(24)]
+    for device in ("webgpu", PORTABLE):
+        assert_as_on_the_cpu(device, looped, *arrays)
+
+
 def test_large_arrays_are_bound_in_windows_and_large_grids_are_folded():
     count = 2**25 + 2**20 + 1  # Over 128 MiB, and over 65,535 workgroups.
     x = sb.asarray(np.arange(count, dtype=np.int32), device=PORTABLE)

@@ -240,6 +240,14 @@ void Gpu::download(std::span<std::byte> bytes, const Buffer& buffer) {
   }
 }
 
+void Gpu::copy(Window from, Window to) {
+  const auto lock = enter();
+  end_pass();
+  library_.copy(encoder(), from.buffer->handle.get(), from.offset, to.buffer->handle.get(),
+                to.offset, from.bytes);
+  require("copy an array", true);
+}
+
 Pipeline Gpu::compile(const std::string& source, const std::vector<bool>& is_written) {
   enter().unlock();  // Shaders compile side by side.
   std::vector<LayoutEntry> entries{{.type = static_cast<uint32_t>(BindingType::uniform)}};

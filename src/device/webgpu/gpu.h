@@ -60,6 +60,9 @@ class Gpu {
   void upload(const Buffer& buffer, std::span<const std::byte> bytes);
   void download(std::span<std::byte> bytes, const Buffer& buffer);
 
+  /// Both windows have one size.
+  void copy(Window from, Window to);
+
   /// Binding 0 is uniform, and `is_written` has an entry for each that follows.
   Pipeline compile(const std::string& source, const std::vector<bool>& is_written);
   void dispatch(const Pipeline& pipeline, std::span<const uint32_t> uniforms,

@@ -1,6 +1,7 @@
 #include "emit/wgsl/layout.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "emit/wgsl/wgsl.h"
 
@@ -31,6 +32,38 @@ int64_t scratch_bytes(const Kernel& kernel) { return scratch_offsets(kernel).bac
 
 uint32_t window_count(const Profile& profile, int64_t bytes) {
   return static_cast<uint32_t>(std::max<int64_t>(bytes - 1, 0) / profile.window_bytes) + 1;
+}
+
+Placement place(const Checked& checked, std::span<const int64_t> bytes) {
+  constexpr int64_t kLeastBytes = 64;
+  const Nest& nest = checked.kernel().nest;
+  const Profile& profile = checked.profile();
+  const auto bytes_of = [&](size_t buffer) { return bytes.empty() ? kLeastBytes : bytes[buffer]; };
+  const auto windows_for = [&](int64_t size) -> int64_t {
+    return size == 0 ? 0 : window_count(profile, size);
+  };
+  Placement placement{std::vector<Placement::Place>(nest.input_count + nest.outputs.size())};
+  int64_t bindings = windows_for(scratch_bytes(checked.kernel()));
+  if (std::ranges::count(nest.expressions, ExpressionKind::bound, &Expression::kind) != 0)
+    ++bindings;
+  for (size_t buffer = 0; buffer < placement.places.size(); ++buffer) {
+    placement.places[buffer].windows = window_count(profile, bytes_of(buffer));
+    bindings += placement.places[buffer].windows;
+  }
+  if (bindings <= profile.max_bindings) return placement;
+
+  std::vector<size_t> order(placement.places.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, bytes_of);
+  for (const size_t buffer : order) {
+    int64_t& pack = placement.pack_bytes.at(buffer < nest.input_count ? 0 : 1);
+    if (bindings <= profile.max_bindings || pack + bytes_of(buffer) > profile.window_bytes)
+      continue;
+    if (pack > 0) --bindings;
+    placement.places[buffer] = {0, pack};
+    pack += bytes_of(buffer);
+  }
+  return placement;
 }
 
 std::vector<uint32_t> uniform_words(const Kernel& kernel, const Stage& stage,

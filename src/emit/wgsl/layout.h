@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "emit/wgsl/code.h"
+#include "tile/profile.h"
 #include "tile/tile.h"
 
 namespace samebits::wgsl {
@@ -26,6 +27,9 @@ struct UniformPairs {
 
 /// A pair, as a value of that dtype.
 Name uniform(Code& code, uint32_t pair, DType dtype);
+
+/// How many windows a buffer of that size has.
+uint32_t window_count(const Profile& profile, int64_t bytes);
 
 /// The byte at which each region starts in scratch, and lastly the size of all.
 std::vector<int64_t> scratch_offsets(const Kernel& kernel);

@@ -54,14 +54,21 @@ Name first_bit(Code& code, const Name& element, DType dtype) {
 
 }  // namespace
 
-Memory::Memory(Frame& frame, std::span<const uint32_t> windows)
+Memory::Memory(Frame& frame, const Placement& placement)
     : frame_(frame),
       code_(frame.code),
-      scratch_(windows.size()),
+      scratch_(placement.places.size()),
       scratch_offsets_(scratch_offsets(frame.kernel)) {
-  for (const uint32_t count : windows) buffers_.push_back({count});
+  for (const auto& [windows, offset] : placement.places) {
+    const uint32_t pack = scratch_ + (buffers_.size() < frame.kernel.nest.input_count ? 2 : 3);
+    buffers_.push_back(windows > 0
+                           ? Buffer{windows}
+                           : Buffer{.unit_bytes = kWord, .pack = pack, .first = offset / kWord});
+  }
   buffers_.push_back({window_count(frame.profile, scratch_offsets_.back()), kWord});
-  buffers_.push_back({1, kWord, true});
+  buffers_.push_back({.unit_bytes = kWord, .is_atomic = true, .is_written = true});
+  buffers_.push_back({.unit_bytes = kWord});
+  buffers_.push_back({.unit_bytes = kWord, .is_atomic = true, .is_written = true});
   for (ValueId id = 0; id < frame.stage.instructions.size(); ++id) {
     const Instruction& access = frame.instruction(id);
     const bool stores = access.opcode == Opcode::store;
@@ -77,6 +84,10 @@ Memory::Memory(Frame& frame, std::span<const uint32_t> windows)
 void Memory::at_unit(uint32_t buffer, const Name& unit,
                      const std::function<void(const std::string&)>& access) {
   Buffer& used = buffers_[buffer];
+  if (used.pack != kNone) {
+    at_unit(used.pack, code_.let("{} + {}u", unit, used.first), access);
+    return;
+  }
   used.is_used = true;
   if (used.windows == 1) {
     access(fmt::format("buffer{}_0[{}]", buffer, unit));
@@ -128,7 +139,11 @@ void Memory::store_words(uint32_t buffer, const Name& element, int64_t element_b
     const std::string unit = joined({words.begin() + first, words.begin() + first + length});
     at_unit(buffer, unit_of(buffer, element, element_bytes, first / length),
             [&](const std::string& place) {
-              code_.line("{} = {}({});", place, unit_type(length * kWord), unit);
+              if (buffers_[buffer].pack == kNone) {
+                code_.line("{} = {}({});", place, unit_type(length * kWord), unit);
+              } else {
+                code_.line("atomicStore(&{}, {});", place, unit);
+              }
             });
   }
 }
@@ -238,7 +253,6 @@ void Memory::write(ValueId id) {
 
 void Memory::raise_fault(const Name& condition) {
   code_.when(condition, [&] {
-    buffers_.back().is_written = true;
     at_unit(scratch_ + 1, uniform(code_, UniformPairs::kFault, DType::uint32),
             [&](const std::string& place) { code_.line("atomicStore(&{}, 1u);", place); });
   });
@@ -260,11 +274,11 @@ std::vector<Binding> Memory::bind() {
   if (std::cmp_greater(bindings.size(), frame_.profile.max_bindings)) {
     throw Error(
         ErrorKind::memory,
-        fmt::format("webgpu: the arrays of one operation or loop are too many or too large for the "
+        fmt::format("webgpu: the arrays of one operation or loop are too large for the "
                     "adapter: they take {} "
                     "bindings of up to {} bytes, and it has {}.",
                     bindings.size(), frame_.profile.window_bytes, frame_.profile.max_bindings),
-        "work on smaller pieces or stack small arrays into one, or use the device \"cpu\" or "
+        "work on smaller pieces, or use the device \"cpu\" or "
         "\"cuda\".");
   }
   return bindings;

@@ -16,7 +16,7 @@ namespace samebits::wgsl {
 /// disturb. In a region each cell has a word or two to itself.
 class Memory {
  public:
-  Memory(Frame& frame, std::span<const uint32_t> windows);
+  Memory(Frame& frame, const Placement& placement);
 
   void load(ValueId id);
   void store(ValueId id);
@@ -34,6 +34,8 @@ class Memory {
     bool is_atomic = false;
     bool is_used = false;
     bool is_written = false;
+    uint32_t pack = kNone;  ///< The buffer that holds it, from word `first` on.
+    int64_t first = 0;
   };
 
   /// Calls `access` with the unit's place, in a branch for each window.

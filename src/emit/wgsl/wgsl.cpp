@@ -14,12 +14,12 @@ namespace {
 
 class StageEmitter {
  public:
-  StageEmitter(const Checked& checked, const Stage& stage, std::span<const uint32_t> windows)
+  StageEmitter(const Checked& checked, const Stage& stage, const Placement& placement)
       : frame_(checked.kernel(), stage, checked.profile()),
         code_(frame_.code),
         indices_(frame_.indices),
         pairs_(checked.kernel().nest, stage),
-        memory_(frame_, windows),
+        memory_(frame_, placement),
         folds_(frame_),
         is_observed_(needs_canonical_nan(checked.kernel(), stage)) {}
 
@@ -204,11 +204,11 @@ class StageEmitter {
 
 }  // namespace
 
-std::vector<Shader> emit(const Checked& checked, std::span<const uint32_t> windows) {
+std::vector<Shader> emit(const Checked& checked, const Placement& placement) {
   expect(checked.profile().target == Target::webgpu, "the kernel was checked for WebGPU");
   std::vector<Shader> shaders;
   for (const Stage& stage : checked.kernel().stages) {
-    shaders.push_back(StageEmitter(checked, stage, windows).shader());
+    shaders.push_back(StageEmitter(checked, stage, placement).shader());
   }
   return shaders;
 }

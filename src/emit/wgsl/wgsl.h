@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -10,8 +11,8 @@
 
 /// The WGSL emitter, and what it and a launcher agree on.
 ///
-/// A kernel's *buffers* are its inputs, its outputs, its scratch and the fault words, in that
-/// order. Each is padded to a multiple of 16 bytes. One that is larger than the profile's
+/// A kernel's *buffers* are its inputs, its outputs, its scratch, the fault words and two *packs*,
+/// in that order. Each is padded to a multiple of 16 bytes. One that is larger than the profile's
 /// `window_bytes` is bound in *windows* of that size.
 namespace samebits::wgsl {
 
@@ -27,11 +28,27 @@ struct Shader {
   std::vector<Binding> bindings;
 };
 
-/// How many windows a buffer of that size has.
-uint32_t window_count(const Profile& profile, int64_t bytes);
+/// How a launch's inputs and outputs are bound.
+///
+/// Fusion keeps within the device's bindings, but cannot split a loop. Then the smallest inputs are
+/// copied into the first pack before the launch, and the smallest outputs out of the second after
+/// it.
+struct Placement {
+  struct Place {
+    uint32_t windows = 1;  ///< 0 in a pack.
+    int64_t offset = 0;    ///< In its pack, in bytes.
+    friend auto operator<=>(const Place&, const Place&) = default;
+  };
+  std::vector<Place> places;
+  std::array<int64_t, 2> pack_bytes{};
+  friend auto operator<=>(const Placement&, const Placement&) = default;
+};
 
-/// `windows` has a count for each input and output. Throws if the device has too few bindings.
-std::vector<Shader> emit(const Checked& checked, std::span<const uint32_t> windows);
+/// `bytes` has the padded size of each input and output. If it is empty, they count as small.
+Placement place(const Checked& checked, std::span<const int64_t> bytes = {});
+
+/// Throws if the device has too few bindings even so.
+std::vector<Shader> emit(const Checked& checked, const Placement& placement);
 
 int64_t scratch_bytes(const Kernel& kernel);
 
