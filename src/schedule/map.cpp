@@ -75,7 +75,9 @@ void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& la
 
 void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
   const AxisId lead = analysis.lead_axis(analysis.parallel);
-  const AxisId cross = plain || analysis.steps != 0 ? kNone : analysis.cross_axis(lead);
+  const bool is_long =
+      analysis.profile.target == Target::webgpu && analysis.affordable_items(4) < 4;
+  const AxisId cross = plain || analysis.steps != 0 || is_long ? kNone : analysis.cross_axis(lead);
   Layout layout(analysis);
   if (plain) {
     layout.add_simd_lanes(lead);
