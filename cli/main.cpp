@@ -41,7 +41,7 @@ ExitStatus run(int count, char** words) {
   CLI::App* const demo_command =
       add_command("demo", "Run a transformer block on every device and compare the bits",
                   "samebits demo --device cpu,reference");
-  demo_command->add_option("--device", names, "Only these: cpu, cuda[:n], reference")
+  demo_command->add_option("--device", names, "Only these: cpu, cuda[:n], webgpu[:n], reference")
       ->delimiter(',');
   demo_command->add_option("--math", tier, "The tier of arithmetic (default: exact)")
       ->check(CLI::IsMember(tiers));

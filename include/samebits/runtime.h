@@ -37,7 +37,7 @@ Function jit(Function function);
 
 struct KernelReport {
   std::string name;                 ///< The generator and the shape of the work.
-  std::string source;               ///< The target's text: PTX, or x86-64 assembly.
+  std::string source;               ///< The target's text: PTX, WGSL or x86-64 assembly.
   std::string tile;                 ///< The Tile program that was checked.
   int64_t flop = 0;                 ///< Floating-point operations.
   int64_t bytes = 0;                ///< Each input and output counted once.
