@@ -194,7 +194,7 @@ Array add_node(const NodeRequest& request, Buffer buffer) {
   if (request.dtype == DType::float64 && lacks_float64.at(DeviceAccess::id(request.device))) {
     throw Error(
         ErrorKind::type, "WebGPU has no float64.",
-        "convert the data to float32 before it goes to this device, or use \"cpu\" or \"cuda\".");
+        R"(convert the data to float32 before it goes to this device, or use "cpu" or "cuda".)");
   }
   Unknowns unknowns = request.unknowns;
   for (const uint32_t operand : request.operands) {

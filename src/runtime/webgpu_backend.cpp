@@ -244,7 +244,7 @@ class WebGpuBackend final : public Backend {
                 fmt::format("webgpu: an array of about {} bytes is too large for the adapter, "
                             "whose buffers hold {}.",
                             bytes, most),
-                "work on smaller pieces, or use the device \"cpu\" or \"cuda\".");
+                R"(work on smaller pieces, or use the device "cpu" or "cuda".)");
   }
   void free(void* memory, size_t /*bytes*/) noexcept override {
     if (webgpu::library_if_usable() != nullptr) delete static_cast<webgpu::Buffer*>(memory);

@@ -60,8 +60,8 @@ class Code {
   }
 
   /// Adds a declaration outside the entry point, once for each name.
-  void declare(const std::string& name, std::string text) {
-    declarations_.try_emplace(name, std::move(text));
+  void declare(const std::string& name, const std::string& text) {
+    declarations_.try_emplace(name, text);
   }
 
   /// The module: the prelude's routines that it needs, its declarations, and the entry point.

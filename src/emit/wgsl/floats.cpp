@@ -200,6 +200,7 @@ Tile Floats::apply(Operation operation, bool is_native, const std::vector<Tile>&
   std::vector<Name> results;
   for (size_t i = 0; i < names[0].size(); ++i) {
     std::vector<Name> floats;
+    floats.reserve(names.size());
     for (const std::vector<Name>& operand : names) {
       // With a zero of its own, the second operand is never seen to be the first.
 

@@ -45,7 +45,7 @@ class Folds {
   Tile values_of(const Tile& variables);
   Tile variables_from(Tile values);
   void assign(const Tile& variables, const Tile& values);
-  Tile level_of(const State& state, size_t first, size_t count, const Name& level);
+  static Tile level_of(const State& state, size_t first, size_t count, const Name& level);
   Tile push(State& state, Tile entry);
   Tile add_products(ValueId id, Tile totals);
 

@@ -13,7 +13,7 @@ UniformPairs::UniformPairs(const Nest& nest, const Stage& stage)
       end(counts + std::ranges::count(stage.instructions, Opcode::grid, &Instruction::opcode)) {}
 
 Name uniform(Code& code, uint32_t pair, DType dtype) {
-  const Name both = code.let("pairs[{}].{}", pair / 2, pair % 2 == 0 ? "xy" : "zw");
+  Name both = code.let("pairs[{}].{}", pair / 2, pair % 2 == 0 ? "xy" : "zw");
   if (dtype == DType::bool_) return code.let("({}.x & 1u) != 0u", both);
   if (size_of(dtype) == 8) return both;
   if (size_of(dtype) == 4) return code.let("{}.x", both);
