@@ -80,11 +80,22 @@ double unroll_loops(const Nest& nest, Stage& stage, int64_t cap) {
   return iterations;
 }
 
-}  // namespace
+void refuse_large_grid(const Nest& nest, const Stage& stage, const Profile& profile) {
+  const std::vector<int64_t> most = most_values_of(nest, stage);
+  auto blocks = static_cast<double>(geometry(stage, VariableKind::cluster));
+  for (const Instruction& grid : stage.instructions) {
+    if (grid.opcode == Opcode::grid) blocks *= static_cast<double>(most[grid.variable]);
+  }
+  if (blocks <= static_cast<double>(profile.max_grid)) return;
+  throw Error(ErrorKind::memory,
+              fmt::format("{}: an operation has too many elements: it takes {:.0f} blocks of "
+                          "threads, and the device starts at most {}.",
+                          profile.name, blocks, profile.max_grid),
+              "work on smaller pieces.");
+}
 
-Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions options) {
+Kernel generate_for_webgpu(const Nest& nest, const Profile& profile, ScheduleOptions options) {
   Kernel kernel = generate(nest, profile, options);
-  if (profile.target != Target::webgpu) return kernel;
   // Workgroup memory is scarce, and smaller blocks need less.
   for (Profile smaller = profile;
        shared_word_bytes(kernel) > profile.shared_bytes && smaller.max_warps > 1;) {
@@ -105,6 +116,15 @@ Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions option
                             kernel.name, iterations, profile.max_iterations),
                 "do the work in shorter pieces, or use another device or a newer Vulkan driver.");
   }
+  return kernel;
+}
+
+}  // namespace
+
+Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions options) {
+  Kernel kernel =
+      (profile.target == Target::webgpu ? generate_for_webgpu : generate)(nest, profile, options);
+  for (const Stage& stage : kernel.stages) refuse_large_grid(nest, stage, profile);
   return kernel;
 }
 

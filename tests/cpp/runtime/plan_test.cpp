@@ -277,6 +277,16 @@ TEST_F(Memory, AnImpossibleArrayIsAnErrorOnEveryDevice) {
   EXPECT_EQ(bytes_held(), 0);
 }
 
+TEST_F(Memory, MoreBlocksThanAGpuStartsAreAnErrorOfTheUser) {
+  for (const char* const name : {"_sim:sm_90", "_sim:webgpu", "_sim:webgpu:32"}) {
+    const Array x = ones({1LL << 23, 1LL << 23}, DType::float32, Device(name));
+    for (const Array& y : {x, sum(expand_dims(x, 2) * ones({4}, x.dtype(), x.device()), 2)}) {
+      EXPECT_THAT(error_of(ErrorKind::memory, [&] { eval({y}); }),
+                  testing::HasSubstr("too many elements"));
+    }
+  }
+}
+
 TEST_F(Memory, AnIntermediateWithoutRoomIsComputedAgain) {
   const auto [device, backend] = queued_device();
   backend->capacity = 1 << 16;
