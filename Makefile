@@ -13,9 +13,11 @@ CPP_FILES := $(shell find include src cli python examples tests -name '*.cpp' -o
 export PTXAS ?= $(BIN)/ptxas
 export PYTHONPATH := $(abspath $(BUILD))/python
 STRICT := SAMEBITS_DEBUG=strict
+CTEST := $(STRICT) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+PYTEST := $(STRICT) $(BIN)/python -m pytest -q -p no:cacheprovider
 
 .PHONY: demo all module test check lint format bench test-models sweep configure
-.NOTPARALLEL:
+.PHONY: run-webgpu-tests run-other-tests run-linters
 
 demo:
 	@tools/install.sh build
@@ -31,15 +33,28 @@ configure: $(TOOLS)
 all: configure
 	cmake --build $(BUILD) -j $(JOBS)
 
-test: check lint
+# The tests on WebGPU take the longest and use one core, so the rest runs beside them.
+test: all
+	@tools/install.sh webgpu $(BUILD)
+	@$(MAKE) --no-print-directory -j $(JOBS) --output-sync run-webgpu-tests run-other-tests run-linters
 
 check: all
 	@tools/install.sh webgpu $(BUILD)
-	$(STRICT) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
-	$(STRICT) $(BIN)/python -m pytest -q $(ARGS)
+	$(CTEST)
+	$(PYTEST) $(ARGS)
+
+lint: configure
+	@$(MAKE) --no-print-directory run-linters
+
+run-webgpu-tests:
+	$(PYTEST) -k webgpu
+
+run-other-tests:
+	$(CTEST)
+	$(PYTEST) -k 'not webgpu'
 
 # The largest files start first, so that no core idles at the end.
-lint: configure
+run-linters:
 	@$(BIN)/clang-format --dry-run -Werror $(CPP_FILES)
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
