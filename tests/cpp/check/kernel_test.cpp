@@ -62,7 +62,10 @@ std::vector<Sample> corpus() {
       all.push_back(make(graph, profile, {.general = true}));
     }
     all.push_back(make(graph, cpu(), {.schedule = {.plain = true}}));
+    all.push_back(make(graph, webgpu()));
+    all.push_back(make(graph, webgpu(32), {.general = true}));
   }
+  all.push_back(make(scanned(1, 20000), webgpu()));
   return all;
 }
 
@@ -72,9 +75,10 @@ TEST(Check, AcceptsEveryGeneratorsKernels) {
     EXPECT_EQ(objection(sample), "") << to_text(sample.kernel);
     forms.insert(sample.kernel.name);
   }
-  for (const char* form : {"map", "map_transposed", "row", "row_looped", "row_cluster", "row_split",
-                           "column_looped", "column_split", "scan", "scan_columns", "scan_one_pass",
-                           "product", "product_packed", "product_split", "product_staged"}) {
+  for (const char* form :
+       {"map", "map_transposed", "row", "row_looped", "row_cluster", "row_split", "column_looped",
+        "column_split", "scan", "scan_columns", "scan_one_pass", "scan_split", "product",
+        "product_packed", "product_split", "product_staged"}) {
     EXPECT_TRUE(forms.contains(form)) << form;
   }
 }
@@ -366,7 +370,7 @@ stage
 TEST(Check, EveryMutantThatItAcceptsIsRight) {
   const Tally tally = try_mutants(corpus(), 150);
   EXPECT_GT(tally.accepted, 500);
-  EXPECT_GT(tally.rejected, 5000);
+  EXPECT_GT(tally.rejected, 9500);
 }
 
 TEST(Check, SurvivesDamagedKernels) {

@@ -40,6 +40,7 @@ std::vector<Sample> corpus() {
       all.push_back(make(graph, profile));
       all.push_back(make(graph, profile, {.general = true}));
     }
+    all.push_back(make(graph, webgpu()));
   }
   return all;
 }

@@ -174,6 +174,7 @@ std::string nested_loops(int64_t count) {
 
 Profile gpu(int units) { return cuda_profile(90, units, 96 << 10); }
 Profile cpu(int units) { return cpu_profile(256, units); }
+Profile webgpu(int lanes) { return webgpu_profile({.lanes = lanes}); }
 
 Profile hopper(int units) {
   Profile profile = cuda_profile(90, units, 226 << 10);

@@ -44,6 +44,8 @@ std::string nested_loops(int64_t count);
 /// Devices with few units, so that small arrays get the schedules of large ones.
 Profile gpu(int units = 1);
 Profile cpu(int units = 1);
+/// A browser, or with `lanes` above 1 an adapter that has subgroups.
+Profile webgpu(int lanes = 1);
 /// A GPU whose tensor cores have passed the probe.
 Profile hopper(int units = 1);
 

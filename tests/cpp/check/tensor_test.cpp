@@ -58,6 +58,8 @@ std::vector<Sample> corpus() {
           fragment_attention(),
           nested_attention(),
           long_cache(),
+          make(attention(Tier::exact, float32, 16, 200, 8, true), webgpu()),
+          make(tensor_product(float16, 20, 40, 24), webgpu(32)),
           make(attention(Tier::tensor, float16, 40, 256, 16, false), hopper(), {.general = true}),
           make(attention(Tier::tensor, float16, 16, 200, 8, true), cpu()),
           make(attention(Tier::exact, float32, 16, 200, 4, true), cpu(),

@@ -1,5 +1,7 @@
 #include "check/trials.h"
 
+#include <fmt/core.h>
+
 #include "check/check.h"
 #include "check/edits.h"
 #include "tile/text.h"
@@ -48,6 +50,8 @@ Tally try_mutants(const std::vector<Sample>& corpus, int trials) {
                                              << to_text(sample.kernel);
     }
   }
+  fmt::print("{} mutants of {} kernels were rejected, and {} were harmless.\n", tally.rejected,
+             corpus.size(), tally.accepted);
   return tally;
 }
 
