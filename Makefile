@@ -11,13 +11,14 @@ PEERS := $(if $(filter file,$(origin PEERS_PYTHON)),$(VENV)/has-peers)
 CPP_FILES := $(shell find include src cli python examples tests -name '*.cpp' -o -name '*.h')
 
 export PTXAS ?= $(BIN)/ptxas
+export SAMEBITS_Z3 ?= $(BIN)/z3
 export PYTHONPATH := $(abspath $(BUILD))/python
 STRICT := SAMEBITS_DEBUG=strict
 CTEST := $(STRICT) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 PYTEST := $(STRICT) $(BIN)/python -m pytest -q -p no:cacheprovider
 
-.PHONY: demo all module test check lint format bench test-models sweep configure
 .PHONY: run-webgpu-tests run-other-tests run-linters
+.PHONY: demo all module test check lint format bench test-models sweep accuracy proofs configure
 
 demo:
 	@tools/install.sh build
@@ -76,6 +77,15 @@ test-models: module $(PEERS)
 
 sweep: module
 	$(STRICT) $(BIN)/python tests/python/programs.py --count 50000 $(ARGS)
+
+accuracy: configure
+	cmake --build $(BUILD) -j $(JOBS) --target accuracy
+	$(BUILD)/tests/accuracy $(ARGS)
+
+proofs: configure
+	cmake --build $(BUILD) -j $(JOBS) --target samebits_cli
+	$(BUILD)/samebits prove --lemmas --slow
+	$(BUILD)/samebits prove --count 100
 
 $(TOOLS): tools/install.sh tools/requirements.txt
 	tools/install.sh test $(VENV)

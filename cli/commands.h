@@ -1,6 +1,8 @@
 #pragma once
 
+#include <samebits/conform.h>
 #include <samebits/device.h>
+#include <samebits/prove.h>
 
 #include <string>
 #include <vector>
@@ -15,5 +17,30 @@ ExitStatus list_devices(bool json);
 
 /// Runs a transformer block on each device. Outside the fast tier, unequal digests are a failure.
 ExitStatus demo(const std::vector<Device>& devices, Tier tier, bool json);
+
+struct ConformRequest {
+  std::string device;  ///< If empty, the certificate's or the default.
+  ConformOptions options;
+  std::string replay;  ///< A certificate whose options count instead, and whose results must recur.
+  std::vector<std::string> outputs;
+};
+
+/// Runs the conformance suite. A violation is a failure.
+ExitStatus conform(const ConformRequest& request, bool json);
+
+struct ProveRequest {
+  uint64_t seed = 0;
+  int count = 10;
+  std::string wgsl;  ///< A file that takes the place of the first kernel's text.
+  bool lemmas = false;
+  bool slow = false;
+  std::string only;
+  std::string device;
+  std::string folder;  ///< For the shaders and the scripts.
+  int timeout = ProveOptions().timeout;
+};
+
+/// Proves random map kernels, or the lemmas. Whatever is not proved is a failure.
+ExitStatus prove(const ProveRequest& request, bool json);
 
 }  // namespace samebits::cli

@@ -17,6 +17,51 @@ std::vector<Device> devices_named(const std::vector<std::string>& names) {
   return names.empty() ? devices() : std::vector<Device>(names.begin(), names.end());
 }
 
+void add_flags(CLI::App& command, ConformRequest& request) {
+  ConformOptions& options = request.options;
+  command.add_option("--device", request.device, "cpu, cuda[:n], webgpu[:n] or reference");
+  CLI::Option* const replay = command.add_option("--replay", request.replay,
+                                                 "Run a certificate's checks again, and compare");
+  for (CLI::Option* const option :
+       {command.add_option("--level", options.level, "Run the levels up to this one (default: 4)"),
+        command
+            .add_option("--seed", options.seed, "Of the witnesses and the programs (default: 0)")
+            ->check(CLI::NonNegativeNumber),
+        command.add_option("--only", options.only,
+                           "Only checks with these parts in their names: add/int8"),
+        command.add_flag("--quick", options.quick,
+                         "Sample large spaces, and run fewer programs")}) {
+    option->excludes(replay);
+  }
+  command.add_option("--out", request.outputs,
+                     "Write the certificate: as a page if the name ends in .html");
+}
+
+void add_flags(CLI::App& command, ProveRequest& request) {
+  CLI::Option* const lemmas =
+      command.add_flag("--lemmas", request.lemmas, "Prove the compiler's lemmas instead");
+  command.add_flag("--slow", request.slow, "Include the lemmas that take long")->needs(lemmas);
+  command
+      .add_option("--only", request.only, "Only lemmas with these parts in their names: wgsl/add")
+      ->needs(lemmas);
+  CLI::Option* const count =
+      command.add_option("--count", request.count, "How many random programs (default: 10)")
+          ->check(CLI::Range(1, 100000));
+  for (CLI::Option* const option :
+       {count,
+        command.add_option("--seed", request.seed, "The first program (default: 0)")
+            ->check(CLI::NonNegativeNumber),
+        command.add_option("--wgsl", request.wgsl, "Read that program's shader from a file")
+            ->excludes(count),
+        command.add_option("--device", request.device,
+                           "webgpu[:n] (default: the shaders for a browser)")}) {
+    option->excludes(lemmas);
+  }
+  command.add_option("--timeout", request.timeout,
+                     "Seconds for each question to z3 (default: 300)");
+  command.add_option("--out", request.folder, "A folder for the shaders and the SMT-LIB scripts");
+}
+
 ExitStatus run(int count, char** words) {
   CLI::App app("A tensor compiler that gives the same bits on every device, from checked kernels.",
                "samebits");
@@ -47,6 +92,16 @@ ExitStatus run(int count, char** words) {
       ->check(CLI::IsMember(tiers));
   const CLI::App* const devices_command = add_command(
       "devices", "List the devices that work on this machine", "samebits devices --json");
+  ConformRequest conformance;
+  CLI::App* const conform_command =
+      add_command("conform", "Test a device against references and laws, and write a certificate",
+                  "samebits conform --device cpu --out cpu.json cpu.html");
+  add_flags(*conform_command, conformance);
+  ProveRequest proofs;
+  CLI::App* const prove_command =
+      add_command("prove", "Prove the WGSL of map kernels equal to their source, with z3",
+                  "samebits prove --count 5 --out proofs");
+  add_flags(*prove_command, proofs);
 
   try {
     app.parse(count, words);
@@ -62,6 +117,8 @@ ExitStatus run(int count, char** words) {
 
   if (demo_command->parsed()) return demo(devices_named(names), tiers.at(tier), json);
   if (devices_command->parsed()) return list_devices(json);
+  if (conform_command->parsed()) return conform(conformance, json);
+  if (prove_command->parsed()) return prove(proofs, json);
   fmt::print(stderr, "{}\n", app.help());
   throw Error(ErrorKind::value, "no command was given.", "run one of those above.");
 }

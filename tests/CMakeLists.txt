@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 find_library(MPFR_LIBRARY mpfr REQUIRED)
+find_library(ISL_LIBRARY isl REQUIRED)
 
 # Tests take longer to compile than to run.
 add_compile_options($<$<CONFIG:Release>:-O1>)
@@ -31,3 +32,9 @@ foreach(folder IN LISTS folders)
     set_tests_properties(${folder} PROPERTIES ENVIRONMENT SAMEBITS_WGPU=${PROJECT_BINARY_DIR}/libwgpu_native.so)
   endif()
 endforeach()
+target_link_libraries(test_compiler PRIVATE ${ISL_LIBRARY})
+
+add_executable(accuracy accuracy/sweep.cpp)
+target_include_directories(accuracy PRIVATE cpp ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(accuracy PRIVATE samebits)
+add_test(NAME accuracy COMMAND accuracy 1021)

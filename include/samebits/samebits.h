@@ -3,7 +3,9 @@
 /// The whole public interface.
 
 #include <samebits/array.h>
+#include <samebits/backend.h>
 #include <samebits/bits.h>
+#include <samebits/conform.h>
 #include <samebits/device.h>
 #include <samebits/dtype.h>
 #include <samebits/error.h>
@@ -13,5 +15,6 @@
 #include <samebits/nn.h>
 #include <samebits/operand.h>
 #include <samebits/ops.h>
+#include <samebits/prove.h>
 #include <samebits/random.h>
 #include <samebits/runtime.h>

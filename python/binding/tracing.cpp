@@ -1,6 +1,7 @@
 // `eval`, `jit`, `explain` and `export` on nested lists, tuples and dicts.
 
 #include <samebits/export.h>
+#include <samebits/prove.h>
 #include <samebits/runtime.h>
 
 #include <algorithm>
@@ -312,6 +313,30 @@ nb::tuple explain_call(nb::handle function, nb::handle positional, nb::handle ke
   return nb::make_tuple(kernels, to_python(explanation.table()), to_python(explanation.rules));
 }
 
+nb::list prove_call(nb::handle function, nb::handle positional, nb::handle device,
+                    nb::handle timeout) {
+  const Call context{.name = "prove", .arguments = {}};
+  ProveOptions options{.timeout = convert(timeout, context, As<int>{})};
+  if (!device.is_none()) options.device = convert(device, context, As<Device>{});
+  const Arguments arguments(positional, nb::dict());
+  Outcome outcome;
+  const std::vector<Proof> proofs = [&] {
+    const ActiveCall call(function, arguments, outcome);
+    return prove(ActiveCall::trace, arguments.arrays(), options);
+  }();
+  nb::list results;
+  for (const Proof& proof : proofs) {
+    nb::list obligations;
+    for (const Obligation& each : proof.obligations) {
+      obligations.append(nb::make_tuple(to_python(each.name), name_of(each.verdict),
+                                        to_python(each.detail), to_python(each.script)));
+    }
+    results.append(nb::make_tuple(to_python(proof.subject), name_of(proof.verdict()),
+                                  to_python(proof.wgsl), obligations));
+  }
+  return results;
+}
+
 void export_call(nb::handle function, nb::handle positional, const nb::bytes& path,
                  nb::handle target) {
   const std::string folder(path.c_str(), path.size());
@@ -332,6 +357,7 @@ void define_tracing(nb::module_& module) {
   module.def("eval", eval_tree);
   module.def("call_jitted", call_jitted);
   module.def("explain", explain_call);
+  module.def("prove", prove_call, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("export", export_call, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 

@@ -102,6 +102,7 @@ from ._elementwise import (
 from ._errors import Error
 from ._host import asarray
 from ._loops import build, fold
+from ._proofs import Obligation, Proof, prove
 from ._reductions import (
     all,
     any,
@@ -185,30 +186,31 @@ true_divide = divide
 _core.connect(_dtypes.ALL, _dtypes.to_dtype, _host.operand_to_array, _errors.BY_KIND)
 _wgpu.suggest_library()
 _methods.install()
-for _type in (Array, Device, DType, Error, Explanation, KernelReport):
+for _type in (Array, Device, DType, Error, Explanation, KernelReport, Obligation, Proof):
     _type.__module__ = __name__
 
 # fmt: off
 __all__ = [
-    "Array", "DType", "Device", "Error", "Explanation", "KernelReport", "abs", "absolute", "add",
-    "all", "amax", "amin", "any", "arange", "argmax", "argmin", "array", "asarray", "astype",
-    "bfloat16", "bitcast", "bits", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays",
-    "broadcast_shapes", "broadcast_to", "build", "can_cast", "ceil", "clip", "concat",
-    "concatenate", "copysign", "cos", "cumprod", "cumsum", "cumulative_max", "cumulative_min",
-    "cumulative_prod", "cumulative_sum", "default_device", "devices", "digest", "divide", "e",
-    "empty", "empty_like", "equal", "erf", "eval", "exp", "expand_dims", "explain", "export", "eye",
-    "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "fma", "fold",
-    "full", "full_like", "greater", "greater_equal", "iinfo", "inf", "int8", "int16", "int32",
-    "int64", "invert", "isdtype", "isfinite", "isinf", "isnan", "jit", "left_shift", "less",
-    "less_equal", "linspace", "load", "log", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "math", "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum",
-    "mod", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "not_equal", "ones",
-    "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "power", "prod", "random",
-    "reciprocal", "remainder", "repeat", "reset_peak_bytes", "reshape", "result_type",
-    "right_shift", "roll", "round", "save", "sign", "signbit", "sin", "split", "sqrt", "square",
-    "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "synchronize", "take",
-    "take_along_axis", "tanh", "tile", "transpose", "tril", "triu", "true_divide", "trunc", "uint8",
-    "uint16", "uint32", "uint64", "unstack", "var", "where", "zeros", "zeros_like",
+    "Array", "DType", "Device", "Error", "Explanation", "KernelReport", "Obligation", "Proof",
+    "abs", "absolute", "add", "all", "amax", "amin", "any", "arange", "argmax", "argmin", "array",
+    "asarray", "astype", "bfloat16", "bitcast", "bits", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "build", "can_cast", "ceil", "clip",
+    "concat", "concatenate", "copysign", "cos", "cumprod", "cumsum", "cumulative_max",
+    "cumulative_min", "cumulative_prod", "cumulative_sum", "default_device", "devices", "digest",
+    "divide", "e", "empty", "empty_like", "equal", "erf", "eval", "exp", "expand_dims", "explain",
+    "export", "eye", "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide",
+    "fma", "fold", "full", "full_like", "greater", "greater_equal", "iinfo", "inf", "int8",
+    "int16", "int32", "int64", "invert", "isdtype", "isfinite", "isinf", "isnan", "jit",
+    "left_shift", "less", "less_equal", "linspace", "load", "log", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "math", "matmul", "matrix_transpose", "max", "maximum", "mean",
+    "min", "minimum", "mod", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn",
+    "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "power",
+    "prod", "prove", "random", "reciprocal", "remainder", "repeat", "reset_peak_bytes", "reshape",
+    "result_type", "right_shift", "roll", "round", "save", "sign", "signbit", "sin", "split",
+    "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes",
+    "synchronize", "take", "take_along_axis", "tanh", "tile", "transpose", "tril", "triu",
+    "true_divide", "trunc", "uint8", "uint16", "uint32", "uint64", "unstack", "var", "where",
+    "zeros", "zeros_like",
 ]
 # fmt: on

@@ -40,7 +40,4 @@ struct Context {
 
 Context& context_of(Device device);
 
-/// Makes a device of a back end, under a name that is not taken.
-Device add_device(std::string name, std::unique_ptr<Backend> backend);
-
 }  // namespace samebits

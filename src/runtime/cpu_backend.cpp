@@ -191,6 +191,7 @@ class CpuBackend final : public Backend {
 
   void synchronize() override {}
   [[nodiscard]] bool is_synchronous() const override { return true; }
+  [[nodiscard]] bool has_addresses() const override { return true; }
 
  private:
   /// A large copy is mostly page faults, which threads take side by side.

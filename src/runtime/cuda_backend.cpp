@@ -102,8 +102,8 @@ class CudaExecutable final : public Executable {
     const int64_t all = grid_size(checked_->kernel().nest, stage, launch.arguments);
     const int64_t resident =
         int64_t{gpu_->properties().multiprocessors} * std::max(stage.resident_blocks, 1);
-    return cluster *
-           (stage.persistent ? std::min(all, std::max<int64_t>(resident / cluster, 1)) : all);
+    return cluster * (stage.persistent ? std::min(all, std::max<int64_t>(resident / cluster, 1))
+                                       : all + launch.surplus_blocks);
   }
 
   [[nodiscard]] cuda::TiledArray tiled_array(const Expression& load, const ptx::TensorMap& map,
@@ -200,6 +200,7 @@ class CudaBackend final : public Backend {
 
   void synchronize() override { gpu_->synchronize(); }
   [[nodiscard]] bool is_synchronous() const override { return false; }
+  [[nodiscard]] bool has_addresses() const override { return true; }
 
  private:
   std::shared_ptr<const Gpu> gpu_;

@@ -69,20 +69,9 @@ std::unique_ptr<Backend> make_private_backend(std::string_view name) {
   return nullptr;
 }
 
-std::unique_ptr<Backend> make_backend(std::string_view name) {
-  if (name == "cpu") return make_cpu_backend(0, 0);
-  // The interpreter needs only host memory, which a simulator has on any machine.
-  if (name == "reference") return make_simulator_backend(cpu_profile(256, 1));
-  if (name == "cuda") return make_cuda_backend(0);
-  if (const std::optional<int> ordinal = number_after("cuda:", name)) {
-    return make_cuda_backend(*ordinal);
-  }
-  if (name == "webgpu") return make_webgpu_backend(0);
-  if (const std::optional<int> ordinal = number_after("webgpu:", name))
-    return make_webgpu_backend(*ordinal);
-  if (std::unique_ptr<Backend> backend = make_private_backend(name)) return backend;
-  throw Error(ErrorKind::device, fmt::format("there is no device called \"{}\".", name),
-              R"(use "cpu", "cuda", "cuda:<number>", "webgpu", "webgpu:<number>" or "reference".)");
+bool is_built_in(std::string_view name) {
+  const std::string_view kind = name.substr(0, name.find(':'));
+  return kind == "cpu" || kind == "cuda" || kind == "webgpu" || kind == "reference";
 }
 
 std::optional<uint8_t> find_device(std::string_view name) {
@@ -150,9 +139,31 @@ Context::Context(std::string device_name, std::unique_ptr<Backend> device_backen
 
 Context& context_of(Device device) { return *contexts[DeviceAccess::id(device)]; }
 
+std::unique_ptr<Backend> make_backend(std::string_view name) {
+  if (name == "cpu") return make_cpu_backend(0, 0);
+  // The interpreter needs only host memory, which a simulator has on any machine.
+  if (name == "reference") return make_simulator_backend(cpu_profile(256, 1));
+  if (name == "cuda") return make_cuda_backend(0);
+  if (const std::optional<int> ordinal = number_after("cuda:", name)) {
+    return make_cuda_backend(*ordinal);
+  }
+  if (name == "webgpu") return make_webgpu_backend(0);
+  if (const std::optional<int> ordinal = number_after("webgpu:", name))
+    return make_webgpu_backend(*ordinal);
+  if (std::unique_ptr<Backend> backend = make_private_backend(name)) return backend;
+  throw Error(ErrorKind::device, fmt::format("there is no device called \"{}\".", name),
+              R"(use "cpu", "cuda", "cuda:<number>", "webgpu", "webgpu:<number>" or "reference".)");
+}
+
 Device add_device(std::string name, std::unique_ptr<Backend> backend) {
   const auto lock = opening.enter();
-  expect(!find_device(name), "a device's name is its own");
+  if (backend == nullptr) {
+    throw Error(ErrorKind::value, "add_device: the back end is null.", "pass one.");
+  }
+  if (find_device(name) || is_built_in(name)) {
+    throw Error(ErrorKind::value, fmt::format("add_device: the name \"{}\" is taken.", name),
+                "choose another name.");
+  }
   return DeviceAccess::from_id(register_device(std::move(name), std::move(backend)));
 }
 

@@ -8,13 +8,12 @@
 #include <cstdlib>
 #include <exception>
 #include <string_view>
-#include <system_error>
-#include <thread>
 #include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/locks.h"
+#include "base/parallel.h"
 #include "check/check.h"
 #include "runtime/probe.h"
 #include "tile/text.h"
@@ -23,7 +22,6 @@ namespace samebits {
 namespace {
 
 constexpr size_t kMaxMembers = 128;
-constexpr size_t kMaxCompilers = 16;
 
 constinit std::atomic<int64_t> compiled = 0;
 
@@ -41,25 +39,6 @@ std::shared_ptr<const Checked> compile(Kernel kernel, const Profile& profile,
   lower(checked);
   ++compiled;
   return checked;
-}
-
-/// Calls `work` with each number below `count`. It does not throw.
-template <typename Work>
-void in_parallel(size_t count, const Work& work) {
-  std::atomic<size_t> next = 0;
-  const auto drain = [&] {
-    for (size_t i = next++; i < count; i = next++) work(i);
-  };
-  const size_t cores = count > 1 ? std::thread::hardware_concurrency() : 1;
-  std::vector<std::jthread> others;
-  while (others.size() + 1 < std::min({count, cores, kMaxCompilers})) {
-    try {
-      others.emplace_back(drain);
-    } catch (const std::system_error&) {
-      break;  // The threads that did start share the work.
-    }
-  }
-  drain();
 }
 
 }  // namespace

@@ -35,6 +35,9 @@ class KernelCache {
   /// in parallel. A kernel that several threads need at once is compiled by one of them.
   std::vector<std::shared_ptr<const CompiledKernel>> kernels_for(std::span<const Fusion> fusions);
 
+  /// The device's profile, after a probe of its tensor cores if the Nest needs to know.
+  const Profile& profile_for(const Nest& nest);
+
  private:
   struct Member;
   struct Job;
@@ -44,8 +47,6 @@ class KernelCache {
   };
 
   std::shared_ptr<Member> member_for(const Nest& nest);
-  /// The device's profile, after a probe of its tensor cores if the Nest needs to know.
-  const Profile& profile_for(const Nest& nest);
   void run(Job& job) const noexcept;
 
   Backend& backend_;

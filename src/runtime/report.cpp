@@ -62,6 +62,8 @@ std::string joined(const std::vector<std::string>& words) {
 
 }  // namespace
 
+std::string tile_text(const Checked& checked) { return to_text(checked.kernel()); }
+
 KernelReport report(const Backend& backend, const Checked& checked, const Plan& plan,
                     const Step& step) {
   KernelReport result = {.name = name_with_extents(checked.kernel(), step.arguments),

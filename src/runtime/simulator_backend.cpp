@@ -112,6 +112,7 @@ class SimulatorBackend final : public Backend {
 
   void synchronize() override {}
   [[nodiscard]] bool is_synchronous() const override { return true; }
+  [[nodiscard]] bool has_addresses() const override { return true; }
 
  private:
   Profile profile_;

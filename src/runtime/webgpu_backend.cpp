@@ -196,7 +196,7 @@ class WebGpuExecutable final : public Executable {
     }
     gpu_.dispatch(compiled.pipeline,
                   wgsl::uniform_words(kernel, stage, launch.arguments, launch.scalars, fault),
-                  windows, wgsl::folded_grid(blocks));
+                  windows, wgsl::folded_grid(blocks + launch.surplus_blocks));
   }
 
   Gpu& gpu_;

@@ -25,6 +25,8 @@ ARROWS = {
 }
 ARROWS["runtime"] = set(ARROWS) - {"io"}
 ARROWS["export"] = {"runtime", "io", "emit", "graph", "tile"}
+ARROWS["conform"] = {"runtime", "io", "schedule", "check", "interp", "graph", "tile"}
+ARROWS["prove"] = {"conform", "runtime", "io", "emit", "schedule", "check", "graph", "tile"}
 ON_THE_PUBLIC_API = ["include", "cli", "python", "examples", "bench"]
 FOLDERS = sorted(path.name for path in (ROOT / "src").iterdir())
 

@@ -20,7 +20,7 @@ SIMULATOR_LIMIT = 70_001
 NOT_OPERATIONS = {
     *("array", "asarray", "broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype"),
     *("result_type", "default_device", "devices", "digest", "eval", "explain", "jit", "load"),
-    *("export", "math", "reset_peak_bytes", "save", "stats", "synchronize"),
+    *("export", "math", "prove", "reset_peak_bytes", "save", "stats", "synchronize"),
 }
 
 

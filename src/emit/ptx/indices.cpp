@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "emit/reciprocal.h"
+
 namespace samebits::ptx {
 namespace {
 
@@ -321,10 +323,11 @@ Operand Indices::divide(const Operand& dividend, Size divisor) {
   const auto value = static_cast<uint64_t>(divisor.value);
   const auto bits = static_cast<int>(std::bit_width(value - 1));
   if (std::has_single_bit(value)) return code_.pure(width_, "shr.u32", {dividend, immediate(bits)});
-  const auto reciprocal = static_cast<int64_t>(((uint64_t{1} << (31 + bits)) / value) + 1);
-  return code_.pure(
-      width_, "shr.u32",
-      {code_.pure(width_, "mul.hi.u32", {dividend, immediate(reciprocal)}), immediate(bits - 1)});
+  const Reciprocal<int64_t> reciprocal(
+      divisor.value, bits, [](uint64_t number) { return static_cast<int64_t>(number); });
+  return code_.pure(width_, "shr.u32",
+                    {code_.pure(width_, "mul.hi.u32", {dividend, immediate(reciprocal.multiplier)}),
+                     immediate(reciprocal.shift)});
 }
 
 /// Adds up from what changes least to what changes most, so that leading sums are shared between

@@ -58,6 +58,12 @@ void link(std::string_view text, std::set<std::string_view>& linked, std::string
 
 }  // namespace
 
+std::string prelude_text() {
+  std::string text;
+  for (const std::string_view part : kPrelude) text += part;
+  return text;
+}
+
 std::string suffix_of(DType dtype) {
   if (dtype == DType::bfloat16) return "bf16";
   const char kind = is_float(dtype) ? 'f' : (is_signed_integer(dtype) ? 'i' : 'u');

@@ -26,6 +26,9 @@ Name literal(DType dtype, Bits bits);
 inline Name word(int64_t number) { return literal(DType::uint32, static_cast<Bits>(number)); }
 std::string joined(const std::vector<Name>& names);
 
+/// All the routines that a shader may call.
+std::string prelude_text();
+
 /// One shader. Pure expressions are shared: asking for one twice computes it once.
 class Code {
  public:

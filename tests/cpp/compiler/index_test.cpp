@@ -1,10 +1,15 @@
 #include "algebra/index.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <isl/ctx.h>
+#include <isl/set.h>
 
 #include <array>
 #include <cmath>
+#include <memory>
 #include <random>
+#include <string>
 
 namespace samebits::algebra {
 namespace {
@@ -61,6 +66,58 @@ TEST(Index, NormalFormsKeepTheirValuesAndLieInTheirIntervals) {
       ASSERT_GE(range.most, value) << "trial " << trial;
     }
   }
+}
+
+/// Decides Presburger formulas over boxes that are too large to walk through.
+class Oracle {
+ public:
+  static std::string text(const Index& index) {
+    std::string sum = fmt::format("({}", index.constant);
+    for (const IndexTerm& term : index.terms) {
+      const std::string atom =
+          term.quotient
+              ? fmt::format("floor({} / {})", text(term.quotient->dividend), term.quotient->divisor)
+              : fmt::format("x{}", term.variable);
+      sum += fmt::format(" + {} * {}", term.coefficient, atom);
+    }
+    return sum + ')';
+  }
+
+  [[nodiscard]] bool can_hold(const std::string& formula, const Coordinates& extents) const {
+    const std::string set =
+        fmt::format("{{ [x0, x1, x2] : 0 <= x0 < {} and 0 <= x1 < {} and 0 <= x2 < {} and ({}) }}",
+                    extents[0], extents[1], extents[2], formula);
+    isl_set* const points = isl_set_read_from_str(context_.get(), set.c_str());
+    const isl_bool is_empty = isl_set_is_empty(points);
+    isl_set_free(points);
+    EXPECT_NE(is_empty, isl_bool_error) << set;
+    return is_empty == isl_bool_false;
+  }
+
+ private:
+  std::unique_ptr<isl_ctx, void (*)(isl_ctx*)> context_{isl_ctx_alloc(), isl_ctx_free};
+};
+
+TEST(Index, IslAgreesOnLargeBoxes) {
+  const Oracle isl;
+  std::mt19937 random(2);
+  const std::array same{variable(0), variable(1), variable(2)};
+  int changed = 0;
+  for (int trial = 0; trial < 400; ++trial) {
+    const Coordinates extents{between(random, 1, 1 << 30), between(random, 1, 5000),
+                              between(random, 1, 4)};
+    const Index original = random_index(random, 2);
+    const Index normal = substitute(original, same, extents);
+    const auto [least, most] = interval(normal, extents);
+    const std::string before = Oracle::text(original);
+    const std::string after = Oracle::text(normal);
+    changed += before != after ? 1 : 0;
+    ASSERT_FALSE(isl.can_hold(
+        fmt::format("{0} != {1} or {0} < {2} or {0} > {3}", before, after, least, most), extents))
+        << before << " became " << after;
+    ASSERT_TRUE(isl.can_hold(fmt::format("{} != {} + 1", before, after), extents));
+  }
+  EXPECT_GT(changed, 200);
 }
 
 TEST(Index, ARemainderStaysBelowItsDivisor) {

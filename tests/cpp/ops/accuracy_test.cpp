@@ -1,5 +1,7 @@
 // The elementary functions and the remainder, against the C library in double precision.
 
+#include "support/accuracy.h"
+
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -13,17 +15,6 @@ namespace {
 
 constexpr float kInf = std::numeric_limits<float>::infinity();
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
-
-/// The distance in units of the last place of `exact`. A NaN must be canonical, and a zero or an
-/// infinity must have the right sign.
-double ulp_error(float got, double exact) {
-  if (std::isnan(exact)) return std::bit_cast<uint32_t>(got) == 0x7FC00000 ? 0 : kInf;
-  if (std::isnan(got) || std::signbit(got) != std::signbit(exact)) return kInf;
-  if (exact == 0 || std::isinf(exact)) return got == exact ? 0 : kInf;
-  const double wanted = std::min(std::abs(exact), 0x1p128);
-  const double distance = std::abs(std::min<double>(std::abs(got), 0x1p128) - wanted);
-  return std::ldexp(distance, 23 - std::clamp(std::ilogb(wanted), -126, 127));
-}
 
 std::vector<float> special_values() {
   std::vector<float> values;
@@ -65,21 +56,9 @@ std::vector<float> arguments(size_t count) {
   return values;
 }
 
-struct Elementary {
-  const char* name;
-  Array (*ours)(const Array&);
-  double (*exact)(double);
-  double bound;
-};
-constexpr Elementary kFunctions[] = {
-    {"exp", exp, std::exp, 1},      {"log", log, std::log, 1},    {"sin", sin, std::sin, 2},
-    {"cos", cos, std::cos, 2},      {"tanh", tanh, std::tanh, 2}, {"erf", erf, std::erf, 2},
-    {"sqrt", sqrt, std::sqrt, 0.5},
-};
-
 TEST_P(EveryDevice, ElementaryFunctionsKeepTheirBounds) {
   const std::vector<float> x = arguments(is_hardware() ? 200000 : 4000);
-  for (const Elementary& function : kFunctions) {
+  for (const Elementary& function : kElementary) {
     const std::vector<float> y = function.ours(asarray(x)).to_vector<float>();
     for (size_t i = 0; i < x.size(); ++i) {
       ASSERT_LE(ulp_error(y[i], function.exact(x[i])), function.bound)
