@@ -47,6 +47,7 @@ Invocation::Invocation(const Launched& launched, const std::string& label, Term 
                                         {"subgroup_id", word(free("subgroup"))},
                                         {"subgroup_size", word(free("subgroup_size"))},
                                         {"subgroup_invocation_id", word(free("lane"))}};
+  built_in["workgroup_id"].parts[2] = word(constant(0, 32));
   Scope::replace(free("group_x") + (free("group_y") * free("groups_x")), block);
   // The two numberings of threads need not agree, so a shader gets one of them.
   if (launched.checked.profile().lanes == 1) {

@@ -28,8 +28,8 @@ class Invocation : private Contracts {
     smt::Term mask;
   };
 
-  /// Runs the shader. The block's number is `group.x + group.y * groups.x`. Anything else that the
-  /// text makes of those three is arbitrary, and named after `label`.
+  /// Runs the shader. The block's number is `group.x + group.y * groups.x`, and z is 0. Anything
+  /// else that the text makes of those three is arbitrary, and named after `label`.
   Invocation(const Launched& launched, const std::string& label, smt::Term block, smt::Term thread);
 
   /// The invocations of a workgroup.

@@ -275,3 +275,13 @@ except MemoryError as error:
 def test_bools_pass_through_workgroup_memory():
     a, b = sample(1, (40, 70), "bool"), sample(2, (70, 40), "int32")
     assert_as_on_the_cpu("webgpu", lambda a, b: a.astype(sb.uint32) @ b, a, b)
+
+
+@pytest.mark.parametrize("name", LOWERINGS)
+def test_an_index_from_a_long_chain_of_scalars_compiles(name):
+    """Mesa 22 never finishes with this if it sees that the chain has only uniform operands."""
+    table = sb.asarray(np.arange(1000, 2000, dtype=np.int32), device=name)
+    index, expected = sb.full((3,), 1.5, device=name), np.float32(1.5)
+    for step in range(16):
+        index, expected = (x * 1.25 + (step + 0.5) for x in (index, expected))
+    assert np.asarray(table[index.astype(sb.int64)]).tolist() == [1000 + int(expected)] * 3

@@ -6,14 +6,27 @@
 #include "emit/wgsl/wgsl.h"
 
 namespace samebits::wgsl {
+namespace {
+
+std::string place_of(uint32_t pair) {
+  return fmt::format("pairs[{}].{}", pair / 2, pair % 2 == 0 ? "xy" : "zw");
+}
+
+}  // namespace
 
 UniformPairs::UniformPairs(const Nest& nest, const Stage& stage)
     : scalars(kArguments + nest.parameters.size()),
       counts(scalars + nest.scalar_count),
       end(counts + std::ranges::count(stage.instructions, Opcode::grid, &Instruction::opcode)) {}
 
+void disguise_uniforms(Code& code, const UniformPairs& pairs) {
+  for (uint32_t pair = 0; pair < pairs.end; ++pair) {
+    code.know(place_of(pair), code.let("{} ^ vec2u(group.z)", place_of(pair)));
+  }
+}
+
 Name uniform(Code& code, uint32_t pair, DType dtype) {
-  Name both = code.let("pairs[{}].{}", pair / 2, pair % 2 == 0 ? "xy" : "zw");
+  Name both = code.let("{}", place_of(pair));
   if (dtype == DType::bool_) return code.let("({}.x & 1u) != 0u", both);
   if (size_of(dtype) == 8) return both;
   if (size_of(dtype) == 4) return code.let("{}.x", both);

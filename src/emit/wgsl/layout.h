@@ -25,6 +25,11 @@ struct UniformPairs {
   [[nodiscard]] uint32_t rows() const { return (end + 1) / 2; }
 };
 
+/// Makes the pairs depend on the workgroup's z, which is 0. The lavapipe that caps loops walks
+/// every path from a branch's condition back to the uniforms, until it meets anything else. Through
+/// soft-float on scalars alone, that takes exponential time.
+void disguise_uniforms(Code& code, const UniformPairs& pairs);
+
 /// A pair, as a value of that dtype.
 Name uniform(Code& code, uint32_t pair, DType dtype);
 

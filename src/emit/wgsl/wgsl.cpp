@@ -32,6 +32,11 @@ class StageEmitter {
     // WGSL does not say which invocations form a subgroup, so theirs is the numbering. A subgroup
     // may hold several warps.
     if (lanes > 1) code_.line("let thread = subgroup * subgroup_size + lane;");
+    // Only an index from data makes a shader branch on computed values on such a driver.
+    if (frame_.profile.max_iterations <= kCappedIterations &&
+        std::ranges::count(stage.instructions, Opcode::bound, &Instruction::opcode) != 0) {
+      disguise_uniforms(code_, pairs_);
+    }
     emit_scope(enter_grid());
     std::vector<Binding> bindings = memory_.bind();
     const std::string signature = fmt::format(
