@@ -6,7 +6,8 @@
 
 namespace samebits {
 
-/// The type of an array's elements. A bool is stored as one byte, 0 or 1.
+/// The type of an array's elements. A bool is stored as one byte, 0 or 1, and a complex number as
+/// its real part and then its imaginary part.
 enum class DType : uint8_t {
   bool_,
   int8,
@@ -21,6 +22,8 @@ enum class DType : uint8_t {
   bfloat16,
   float32,
   float64,
+  complex64,
+  complex128,
 };
 
 /// Bytes per element.
@@ -38,9 +41,11 @@ constexpr size_t size_of(DType dtype) {
     case DType::float32: return 4;
     case DType::int64:
     case DType::uint64:
-    case DType::float64: break;
+    case DType::float64:
+    case DType::complex64: return 8;
+    case DType::complex128: break;
   }
-  return 8;
+  return 16;
 }
 
 constexpr bool is_signed_integer(DType dtype) {
@@ -52,8 +57,23 @@ constexpr bool is_unsigned_integer(DType dtype) {
 constexpr bool is_integer(DType dtype) {
   return is_signed_integer(dtype) || is_unsigned_integer(dtype);
 }
+/// Whether it is a real float.
 constexpr bool is_float(DType dtype) { return dtype >= DType::float16 && dtype <= DType::float64; }
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+constexpr bool is_complex(DType dtype) {
+  return dtype == DType::complex64 || dtype == DType::complex128;
+}
+
+/// The dtype of a complex number's parts. Any other dtype is its own.
+constexpr DType real_dtype(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::complex64 ? DType::float32 : DType::float64;
+}
+
+/// The complex dtype to which a dtype promotes.
+constexpr DType complex_dtype(DType dtype) {
+  return real_dtype(dtype) == DType::float64 ? DType::complex128 : DType::complex64;
+}
 
 /// NumPy's name: "bool", "int8", "float32".
 std::string_view name_of(DType dtype);

@@ -13,10 +13,10 @@
 namespace samebits {
 
 /// A number that has a kind but no dtype, as Python's do: it takes the dtype of the array beside
-/// it. On its own it is a bool, an int64 or a float32.
+/// it. On its own it is a bool, an int64, a float32 or a complex64.
 class Scalar {
  public:
-  enum class Kind : uint8_t { boolean, integer, real };
+  enum class Kind : uint8_t { boolean, integer, real, complex };
 
   template <typename T>
     requires std::is_arithmetic_v<T>
@@ -27,6 +27,10 @@ class Scalar {
     }
   }
 
+  template <ComplexNumber T>
+  Scalar(T value)  // NOLINT(google-explicit-constructor)
+      : real_(value.real()), imag_(value.imag()), kind_(Kind::complex) {}
+
   /// An integer below -2^63 or from 2^64 on, given by the nearest double. It fits no integer dtype.
   static Scalar huge_integer(double value) {
     Scalar scalar(value);
@@ -36,14 +40,16 @@ class Scalar {
   }
 
   [[nodiscard]] Kind kind() const { return kind_; }
-  /// The nearest double.
+  /// The nearest double, or the real part.
   [[nodiscard]] double real() const { return real_; }
+  [[nodiscard]] double imag() const { return imag_; }
   /// A bool or an integer in two's complement.
   [[nodiscard]] uint64_t low_bits() const { return low_bits_; }
   [[nodiscard]] bool is_huge() const { return huge_; }
 
  private:
   double real_;
+  double imag_ = 0;
   uint64_t low_bits_ = 0;
   Kind kind_ = Kind::real;
   bool huge_ = false;
@@ -56,7 +62,7 @@ class Operand {
   Operand(Array array) : array_(std::move(array)) {}
   Operand(Scalar scalar) : scalar_(scalar) {}
   template <typename T>
-    requires std::is_arithmetic_v<T>
+    requires std::is_arithmetic_v<T> || ComplexNumber<T>
   Operand(T value) : scalar_(value) {}
   // NOLINTEND(google-explicit-constructor)
 

@@ -18,14 +18,16 @@ namespace samebits {
 /// NumPy's promotion, except that an integer with a float gives that float's type, float16 with
 /// bfloat16 gives float32, and uint64 with a signed integer throws.
 DType result_type(DType a, DType b);
-/// A scalar keeps `a` unless it is of a higher kind: then the result is int64 or float32.
+/// A scalar keeps `a` unless it is of a higher kind: then the result is int64, float32, or the
+/// complex dtype of the precision of `a`.
 DType result_type(DType a, Scalar b);
 DType result_type(const std::vector<Operand>& operands);
 /// Whether promoting `from` with `to` gives `to`.
 bool can_cast(DType from, DType to);
 /// Rounds once. Integers wrap; a float to an integer truncates, saturates and takes NaN to 0.
+/// A complex array becomes only complex or bool.
 Array astype(const Array& x, DType dtype);
-/// The same bits as another dtype of the same size. Neither may be bool.
+/// The same bits as another dtype of the same size. Neither may be bool or complex.
 Array bitcast(const Array& x, DType dtype);
 
 // Creation. Without a dtype, the result is float32 or follows the scalars given.
@@ -45,8 +47,8 @@ Array full_like(const Array& x, Scalar value, std::optional<DType> dtype = {},
 Array arange(Scalar stop, std::optional<DType> dtype = {}, Device device = {});
 Array arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> dtype = {},
              Device device = {});
-Array linspace(double start, double stop, int64_t num, bool endpoint = true,
-               DType dtype = DType::float32, Device device = {});
+Array linspace(Scalar start, Scalar stop, int64_t num, bool endpoint = true,
+               std::optional<DType> dtype = {}, Device device = {});
 /// Ones on diagonal `k`, which is above the main one when positive.
 Array eye(int64_t rows, std::optional<int64_t> columns = {}, int64_t k = 0,
           DType dtype = DType::float32, Device device = {});
@@ -153,16 +155,45 @@ Array ceil(const Array& x);
 Array trunc(const Array& x);
 /// Ties go to the even neighbour.
 Array round(const Array& x);
+/// The float next to `from` in the direction of `toward`, or `toward` if they are equal.
+Array nextafter(const Operand& from, const Operand& toward);
 
-// Elementary functions. Integers give float32. Only `sqrt` takes float64.
+// Complex numbers. A real array is its own real part and its own conjugate.
+
+Array real(const Array& x);
+Array imag(const Array& x);
+Array conj(const Array& x);
+/// The complex numbers with exactly these parts, which `real + imag * 1j` is not for all floats.
+Array make_complex(const Operand& real, const Operand& imag);
+
+// Elementary functions. Integers give float32. The last four take only real numbers.
 
 Array sqrt(const Array& x);
 Array exp(const Array& x);
+Array expm1(const Array& x);
 Array log(const Array& x);
+Array log1p(const Array& x);
+Array log2(const Array& x);
+Array log10(const Array& x);
 Array sin(const Array& x);
 Array cos(const Array& x);
+Array tan(const Array& x);
+Array asin(const Array& x);
+Array acos(const Array& x);
+Array atan(const Array& x);
+Array sinh(const Array& x);
+Array cosh(const Array& x);
 Array tanh(const Array& x);
+Array asinh(const Array& x);
+Array acosh(const Array& x);
+Array atanh(const Array& x);
 Array erf(const Array& x);
+/// The angle of the point (x, y), from -pi to pi.
+Array atan2(const Operand& y, const Operand& x);
+/// `sqrt(a * a + b * b)`, without overflow or underflow on the way.
+Array hypot(const Operand& a, const Operand& b);
+/// `log(exp(a) + exp(b))`, likewise.
+Array logaddexp(const Operand& a, const Operand& b);
 
 // Comparisons, tests and logic.
 

@@ -16,7 +16,7 @@ Array split(const Array& key, int64_t count = 2);
 
 /// Floats in [0, 1).
 Array uniform(const Array& key, const Shape& shape, DType dtype = DType::float32);
-/// Mean 0 and variance 1, in float32 or a half type.
+/// Floats with mean 0 and variance 1.
 Array normal(const Array& key, const Shape& shape, DType dtype = DType::float32);
 /// Integers in [low, high).
 Array integers(const Array& key, const Shape& shape, Scalar low, Scalar high,

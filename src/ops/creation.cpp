@@ -93,6 +93,21 @@ Array real_range(double start, double stop, double step, DType dtype, Device dev
   return with_element(narrow(weighted_sum(start, i.constant(1), step, i, 1), dtype), i, 0, start);
 }
 
+Array evenly_spaced(double start, double stop, int64_t num, bool endpoint, DType dtype,
+                    Device device) {
+  const int64_t steps = std::max<int64_t>(endpoint ? num - 1 : num, 1);
+  const auto divisor = static_cast<double>(steps);
+  const Word i = counter(num, device);
+  Array values;
+  if (dtype == DType::float64) {
+    const Word real = i.cast(dtype);
+    values = ((real * real.parameter((stop - start) / divisor)) + real.parameter(start)).array();
+  } else {
+    values = narrow(weighted_sum(start, i.parameter(steps) - i, stop, i, divisor), dtype);
+  }
+  return with_element(with_element(values, i, 0, start), i, steps, stop);
+}
+
 /// The conditions that keep the elements of the last two axes from diagonal `k` on, going up for a
 /// direction of 1 and down for -1.
 Index from_diagonal(const Shape& shape, int64_t k, int64_t direction) {
@@ -161,20 +176,12 @@ Array arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype,
   return integer_range(start, stop, step, dtype.value_or(DType::int64), device);
 }
 
-Array linspace(double start, double stop, int64_t num, bool endpoint, DType dtype, Device device) {
-  require_float("linspace", dtype);
+Array linspace(Scalar start, Scalar stop, int64_t num, bool endpoint, std::optional<DType> dtype,
+               Device device) {
+  const DType result = dtype.value_or(DType::float32);
+  require_float("linspace", result);
   require_shape("linspace", {num});
-  const int64_t steps = std::max<int64_t>(endpoint ? num - 1 : num, 1);
-  const auto divisor = static_cast<double>(steps);
-  const Word i = counter(num, device);
-  Array values;
-  if (dtype == DType::float64) {
-    const Word real = i.cast(dtype);
-    values = ((real * real.parameter((stop - start) / divisor)) + real.parameter(start)).array();
-  } else {
-    values = narrow(weighted_sum(start, i.parameter(steps) - i, stop, i, divisor), dtype);
-  }
-  return with_element(with_element(values, i, 0, start), i, steps, stop);
+  return evenly_spaced(start.real(), stop.real(), num, endpoint, result, device);
 }
 
 Array eye(int64_t rows, std::optional<int64_t> columns, int64_t k, DType dtype, Device device) {
