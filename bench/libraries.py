@@ -49,6 +49,13 @@ class Library(ABC):
     def conv3x3(self, x: Array, w: Array) -> Array:
         """NHWC and HWIO, with a padding of 1."""
 
+    @abstractmethod
+    def scatter_add(self, x: Array, indices: Array, values: Array) -> Array:
+        """Adds rows to a copy of `x`."""
+
+    @abstractmethod
+    def sort(self, x: Array) -> Array: ...
+
     def lay_out_filter(self, w: Array) -> Array:
         """The same values, stored as the library likes its filters."""
         return w
@@ -122,6 +129,12 @@ class Samebits(Library):
     def conv3x3(self, x: Array, w: Array) -> Array:
         return self.sb.nn.conv2d(x, w, padding=1)
 
+    def scatter_add(self, x: Array, indices: Array, values: Array) -> Array:
+        return self.sb.scatter_add(x, indices, values)
+
+    def sort(self, x: Array) -> Array:
+        return self.sb.sort(x)
+
 
 class NumPy(Library):
     """Also the reference, when its inputs are float64."""
@@ -166,6 +179,14 @@ class NumPy(Library):
         padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
         windows = np.lib.stride_tricks.sliding_window_view(padded, x.shape[1:3], axis=(1, 2))
         return np.tensordot(windows, w, ((1, 2, 3), (0, 1, 2)))
+
+    def scatter_add(self, x: Array, indices: Array, values: Array) -> Array:
+        result = x.copy()
+        np.add.at(result, indices, values)
+        return result
+
+    def sort(self, x: Array) -> Array:
+        return np.sort(x)
 
 
 class Torch(Library):
@@ -213,6 +234,12 @@ class Torch(Library):
     def conv3x3(self, x: Array, w: Array) -> Array:
         result = self.functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), padding=1)
         return result.permute(0, 2, 3, 1)
+
+    def scatter_add(self, x: Array, indices: Array, values: Array) -> Array:
+        return x.index_add(0, indices, values)
+
+    def sort(self, x: Array) -> Array:
+        return x.sort().values
 
     def lay_out_filter(self, w: Array) -> Array:
         return w.permute(3, 0, 1, 2).contiguous().permute(1, 2, 3, 0)
@@ -268,6 +295,12 @@ class Jax(Library):
     def conv3x3(self, x: Array, w: Array) -> Array:
         axes = ("NHWC", "HWIO", "NHWC")
         return self.jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=axes)
+
+    def scatter_add(self, x: Array, indices: Array, values: Array) -> Array:
+        return x.at[indices].add(values)
+
+    def sort(self, x: Array) -> Array:
+        return x.sort()
 
     # Like the other libraries, these three work in float32 and round once.
 

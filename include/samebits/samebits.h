@@ -18,3 +18,4 @@
 #include <samebits/prove.h>
 #include <samebits/random.h>
 #include <samebits/runtime.h>
+#include <samebits/sorting.h>

@@ -84,6 +84,7 @@ void define_array(nb::module_& module);
 void define_loops(nb::module_& module);
 void define_operations(nb::module_& module);
 void define_runtime(nb::module_& module);
+void define_sorting(nb::module_& module);
 void define_tracing(nb::module_& module);
 
 }  // namespace samebits::python

@@ -67,7 +67,7 @@ std::optional<int64_t> slice_bound(nb::handle bound, const Call& call) {
 [[noreturn]] void reject_subscript(nb::handle item) {
   throw Error(ErrorKind::index,
               std::string("index: a ") + Py_TYPE(item.ptr())->tp_name + " is not an index.",
-              "index with integers, slices, None, ... or arrays of integers.");
+              "index with integers, slices, None, ... or arrays of integers or bools.");
 }
 
 Subscript to_subscript(nb::handle item, const Call& call) {
@@ -80,7 +80,8 @@ Subscript to_subscript(nb::handle item, const Call& call) {
                  .stop = slice_bound(slice->stop, call),
                  .step = slice_bound(slice->step, call).value_or(1)};
   }
-  if (PyBool_Check(item.ptr()) || PyFloat_Check(item.ptr())) reject_subscript(item);
+  if (PyFloat_Check(item.ptr())) reject_subscript(item);
+  if (PyBool_Check(item.ptr())) return convert(item, call, As<Array>{});
   if (const nb::object index = to_index(item); index.is_valid()) {
     int overflow = 0;
     return clamp_integer(index, call, "an integer", overflow);

@@ -32,5 +32,6 @@ NB_MODULE(_core, module) {
   define_loops(module);
   define_operations(module);
   define_runtime(module);
+  define_sorting(module);
   define_tracing(module);
 }

@@ -140,6 +140,18 @@ from ._runtime import (
     stats,
     synchronize,
 )
+from ._sorting import (
+    argsort,
+    nonzero,
+    scatter_add,
+    searchsorted,
+    sort,
+    top_k,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
 from ._views import (
     broadcast_arrays,
     broadcast_shapes,
@@ -192,6 +204,8 @@ for _type in (Array, Device, DType, Error, Explanation, KernelReport, Obligation
 # fmt: off
 __all__ = [
     "Array", "DType", "Device", "Error", "Explanation", "KernelReport", "Obligation", "Proof",
+    "argsort", "nonzero", "scatter_add", "searchsorted", "sort", "top_k", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values",
     "abs", "absolute", "add", "all", "amax", "amin", "any", "arange", "argmax", "argmin", "array",
     "asarray", "astype", "bfloat16", "bitcast", "bits", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_",

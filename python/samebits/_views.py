@@ -86,8 +86,13 @@ def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> Arra
     return _core.roll(x, shift, axis)
 
 
-def repeat(x: ArrayLike, repeats: int, /, axis: int | None = None) -> Array:
-    """Repeats each element along an axis, or by default of the flattened array."""
+def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Array:
+    """Repeats each element along an axis, or by default of the flattened array.
+
+    With an array of counts, it waits for their values, and so cannot be traced.
+    """
+    if _is_sequence(repeats) or isinstance(repeats, Array):
+        return _core.repeat_each(x, repeats, axis)
     return _core.repeat(x, repeats, axis)
 
 

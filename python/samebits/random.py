@@ -4,12 +4,14 @@ Each element is a function of the key and of its position, so the same key gives
 on every device. Results are on the key's device.
 """
 
+from numbers import Integral
+
 from . import _core
 from ._core import Array
 from ._dtypes import DTypeLike, float32, int64
-from ._types import DeviceLike, ShapeLike
+from ._types import ArrayLike, DeviceLike, ShapeLike
 
-__all__ = ["integers", "key", "normal", "split", "uniform"]
+__all__ = ["integers", "key", "normal", "permutation", "split", "uniform"]
 
 
 def key(seed: int, *, device: DeviceLike = None) -> Array:
@@ -37,3 +39,10 @@ def integers(
 ) -> Array:
     """Integers in [low, high), int64 by default."""
     return _core.random_integers(key, shape, low, high, int64 if dtype is None else dtype)
+
+
+def permutation(key: Array, x: ArrayLike, axis: int = 0) -> Array:
+    """The slices of `x` along an axis in a random order, or `arange(x)` if `x` is an integer."""
+    if isinstance(x, Integral):
+        return _core.random_permutation(key, x)
+    return _core.random_shuffle(key, x, axis)

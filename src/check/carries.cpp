@@ -72,4 +72,23 @@ void check_update(const Scope& scope, const Instruction& update, Fact carried, c
   require_at(std::move(carried), next, expression.operands[1]);
 }
 
+void check_skipped_steps(const Scope& scope, const Instruction& update, Fact carried,
+                         const Fact& count, AxisSet counted) {
+  const std::vector<Expression>& expressions = scope.nest().expressions;
+  const auto require_idle = [](bool holds) {
+    require(holds, coverage, "its loop may skip steps that change the state");
+  };
+  const AxisId axis = expressions[update.expression].axis;
+  const Expression& next = expressions[expressions[update.expression].operands[1]];
+  require_idle(next.kind == ExpressionKind::map && next.operation == Operation::select &&
+               next.operands[2] == carried.expression);
+  const Expression& test = expressions[next.operands[0]];
+  require_idle(test.kind == ExpressionKind::map && test.operation == Operation::less &&
+               test.operands[1] == count.expression && !contains(counted, axis));
+  const Expression& step = expressions[test.operands[0]];
+  require_idle(step.kind == ExpressionKind::position &&
+               step.formula == Formula{.terms = {{{1}, AtomKind::axis, axis}}});
+  require_at(std::move(carried), count, test.operands[1]);
+}
+
 }  // namespace samebits::checker

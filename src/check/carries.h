@@ -12,5 +12,10 @@ namespace samebits::checker {
 Fact infer_carry(const Scope& scope, const Instruction& carry, AxisSet axes, const Fact& initial);
 Fact infer_current(const Scope& scope, const Instruction& current, Fact carried);
 void check_update(const Scope& scope, const Instruction& update, Fact carried, const Fact& next);
+/// For an update that `check_update` has accepted, in a loop that may end after `count` steps:
+/// shows that later steps would leave the state as it is. `counted` are the axes that the count's
+/// expression depends on.
+void check_skipped_steps(const Scope& scope, const Instruction& update, Fact carried,
+                         const Fact& count, AxisSet counted);
 
 }  // namespace samebits::checker

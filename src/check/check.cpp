@@ -166,13 +166,7 @@ class KernelChecker {
         return infer_carry(scope, instruction, dependencies_[state], operand(0));
       }
       case Opcode::current: return infer_current(scope, instruction, operand(0));
-      case Opcode::update:
-        check_update(scope, instruction, operand(0), operand(1));
-        require(is_subset(varies_[instruction.operands[1]] &
-                              (scope.thread_bits() | scope.all(VariableKind::unrolled)),
-                          varies_[instruction.operands[0]]),
-                value, "its operand has more elements than the carried value");
-        break;
+      case Opcode::update: update(scope, instruction); break;
       case Opcode::write: write(scope, instruction, operand(0)); break;
       case Opcode::matrix:
       case Opcode::read:
@@ -268,6 +262,20 @@ class KernelChecker {
                          const Formula& formula, std::span<const Formula> guard) {
     if (access.count > 1) note(alignment);
     return check_run(scope, access, point, formula, guard, profile_.target != Target::cpu);
+  }
+
+  void update(const Scope& scope, const Instruction& update) const {
+    const ValueId carry = update.operands[0];
+    const ValueId next = update.operands[1];
+    check_update(scope, update, facts_[carry], facts_[next]);
+    require(is_subset(varies_[next] & (scope.thread_bits() | scope.all(VariableKind::unrolled)),
+                      varies_[carry]),
+            value, "its operand has more elements than the carried value");
+    const ValueId steps = stage_->instructions[scope.levels().back().start].operands[0];
+    if (steps == kNone) return;
+    const Fact& count = facts_[steps];
+    require(count.kind == FactKind::element, value, "its loop's number of steps is no element");
+    check_skipped_steps(scope, update, facts_[carry], count, dependencies_[count.expression]);
   }
 
   void store(const Scope& scope, const Instruction& store) {

@@ -59,8 +59,8 @@ Signature signature_of(const Instruction& instruction) {
   using enum Opcode;
   using enum Signature::Coordinates;
   switch (instruction.opcode) {
-    case grid:
-    case loop: return {.coordinates = instruction.axis == kNone ? none : one};
+    case grid: return {.coordinates = instruction.axis == kNone ? none : one};
+    case loop: return {0, 1, instruction.axis == kNone ? none : one};
     case end:
     case commit:
     case wait:
@@ -105,6 +105,13 @@ Signature signature_of(const Instruction& instruction) {
     case copy: return {0, 0, point, true, true};
   }
   fail(form, "the opcode is unknown");
+}
+
+/// Whether a thread can run it, or skip it, without regard to other threads and to memory.
+bool is_solitary(Opcode opcode) {
+  using enum Opcode;
+  return opcode == loop || opcode == end || (opcode >= constant && opcode <= map) ||
+         opcode == carry || opcode == current || opcode == update;
 }
 
 class StageForm {
@@ -208,6 +215,10 @@ class StageForm {
     definitions_[id] = {.loop = innermost_loop(),
                         .has_value = words::has_value(instruction.opcode)};
     check_operands(id, signature);
+    for (const ValueId loop : loops_) {
+      require(stage_.instructions[loop].operands[0] == kNone || is_solitary(instruction.opcode),
+              coverage, "data may cut its loop short");
+    }
     if (instruction.opcode == Opcode::grid || instruction.opcode == Opcode::loop) open(id);
     check_coordinates(instruction, signature);
     check_cell(instruction, signature);
@@ -331,6 +342,9 @@ class StageForm {
       case Opcode::grid: check_grid(instruction, id == 0); break;
       case Opcode::loop:
         check_limit(instruction);
+        require(instruction.operands[0] == kNone ||
+                    stage_.instructions[instruction.operands[0]].dtype == DType::int64,
+                form, "its number of steps is not an int64");
         require(instruction.count >= 0 && instruction.count <= kMaxLoopCopies, form,
                 "the count is wrong");
         break;

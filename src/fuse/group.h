@@ -11,7 +11,8 @@ namespace samebits::fusion {
 struct GroupAxis {
   int64_t extent = 1;
   AxisRole role = AxisRole::parallel;
-  int64_t granule = 1;  ///< It may be split only at a multiple of this.
+  int64_t granule = 1;     ///< It may be split only at a multiple of this.
+  bool is_paired = false;  ///< An inner axis that exchanges run along, and that outputs span.
 };
 
 struct GroupOutput {

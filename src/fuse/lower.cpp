@@ -37,11 +37,11 @@ class Lowering {
   Lowering(const Graph& graph, const Group& group) : graph_(graph), group_(group) {}
 
   Lowered run() && {
-    AxisSet parallel = 0;
+    AxisSet spanned = 0;
     AxisSet row = 0;
     for (const GroupAxis& axis : group_.axes) {
       const AxisSet bit = axis_bit(places_.add_axis(axis.extent));
-      if (axis.role == AxisRole::parallel) parallel |= bit;
+      if (axis.role == AxisRole::parallel || axis.is_paired) spanned |= bit;
       if (axis.role == AxisRole::row) row = bit;
       nest().axes.push_back({{axis.extent}, axis.role});
       nest().wide |= axis.extent > int64_t{1} << 30;
@@ -49,7 +49,7 @@ class Lowering {
     for (const GroupOutput& output : group_.outputs) {
       const ExpressionId value = lower(output.node, places_.intern({.coordinates = output.frame}));
       Formula offset = record(algebra::flatten(output.frame, graph_.shape_of(output.node)));
-      nest().outputs.push_back({value, parallel | (output.spans_row ? row : 0), std::move(offset)});
+      nest().outputs.push_back({value, spanned | (output.spans_row ? row : 0), std::move(offset)});
       result_.fusion.outputs.push_back(output.node);
       result_.fusion.frames.push_back(output.frame);
     }

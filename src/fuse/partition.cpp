@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "fuse/cones.h"
+#include "fuse/exchange.h"
 #include "fuse/group.h"
 #include "graph/loops.h"
 
@@ -236,12 +237,18 @@ class Grower {
     const bool is_due = belongs_to_body(id, demand);
     if (node.kind == NodeKind::state) return true;  // Its loop has demanded its operand.
     if (node.kind == NodeKind::view) return take_view(id, demand, is_due);
+    if (paired_folds_.contains(id)) return take_fold(id, demand);
     const bool has_room = is_due || (visits_ + demand.places.size() <= kMaxVisits &&
                                      loads_ < kMaxLoads && id >= attempt_.cut &&
                                      loaded_.size() + scalars_ + frontier_.size() < kMaxArguments);
     if (node.kind == NodeKind::loop) return take_loop(id, demand, has_room);
     if (!has_room) return false;
-    if (is_fold(node)) return take_fold(id, demand);
+    if (is_fold(node)) return paired_ == 0 && take_fold(id, demand);
+    // A network that does not fit is cut after an exchange, and never within one.
+    if (is_exchange(graph_, node) && !pair_folds(id, demand) && id != root_ &&
+        states_[id].body.open_loops == 0) {
+      return false;
+    }
     if (id != root_ && !is_due && !pays_to_compute(id, demand)) return false;
     if (node.kind == NodeKind::gather && demand.context.under_gather) return false;
     for (const PlaceId place : demand.places) {
@@ -257,6 +264,23 @@ class Grower {
         }
       }
     }
+    return true;
+  }
+
+  /// Gives the reductions of an exchange their axis, if the kernel has no folds or loops besides.
+  bool pair_folds(NodeId id, const Demand& demand) {
+    const PlaceId place = demand.places[0];
+    if (row_ != kNone || steps_ != 0 || has_mark(graph_.nodes[root_], kStored) ||
+        !can_write(id, demand)) {
+      return false;
+    }
+    const AxisId axis = paired_axis(graph_, places_, graph_.nodes[id], place);
+    if (axis == kNone || std::popcount(paired_ | axis_bit(axis)) > max_paired_axes(profile_)) {
+      return false;
+    }
+    paired_ |= axis_bit(axis);
+    group_.axes[axis] = {.extent = 2, .role = AxisRole::inner, .is_paired = true};
+    for (const NodeId fold : folds_of(graph_, graph_.nodes[id])) paired_folds_[fold] = axis;
     return true;
   }
 
@@ -295,7 +319,7 @@ class Grower {
     const bool has_product = row_kind_ > NodeKind::scan || has_mark(graph_.nodes[root_], kStored);
     // A body comes on top of the budgets, so it needs a kernel that is far from full.
     const bool is_crowded = std::popcount(steps_) >= kMaxLoops || 2 * visits_ > kMaxVisits;
-    if (!place.guard.empty() || repeats || has_product ||
+    if (!place.guard.empty() || repeats || has_product || paired_ != 0 ||
         (is_crowded && !belongs_to_body(id, demand))) {
       return false;
     }
@@ -392,7 +416,7 @@ class Grower {
     const bool in_decay = node.kind == NodeKind::decay || has_mark(graph_.nodes[root_], kStored);
     const AxisId axis = in_decay ? decay_axis(node, demand) : own_axis(id, demand);
     if (axis == kNone) return false;
-    if (row_ == kNone) {
+    if (row_ == kNone && paired_ == 0) {
       row_ = axis;
       row_kind_ = node.kind;
       group_.axes[axis].role = AxisRole::row;
@@ -446,6 +470,7 @@ class Grower {
     const AxisSet used = axes_of(place.coordinates);
     const bool repeats = element_count(graph_.shape_of(id)) < places_.volume(used);
     if (states_[id].open_uses != 0 || !place.guard.empty() || repeats) return kNone;
+    if (paired_ != 0) return paired_folds_.at(id);
     const AxisSet broadcast = demand.context.axes & ~used;
     if (node.kind == NodeKind::reduce) return reduce_axis(id, used, broadcast);
     if (row_ != kNone || broadcast != 0) return kNone;
@@ -525,6 +550,8 @@ class Grower {
   AxisId block_ = kNone;  ///< The inner axis of the folds that a decay nests.
   int inner_axes_ = 0;
   AxisSet steps_ = 0;
+  AxisSet paired_ = 0;
+  std::map<NodeId, AxisId> paired_folds_;
   std::set<NodeId> decided_loops_;  ///< By their last updates.
   size_t visits_ = 0;
   size_t loads_ = 0;

@@ -38,6 +38,33 @@ View identity_view(size_t rank) {
   return view;
 }
 
+/// For an update that is `select(step < count, anything, state)`, with one count for all steps:
+/// that comparison. Once it is false for an element, its state has its final value.
+std::optional<NodeId> step_test(const Graph& graph, const Node& update) {
+  const Node& next = graph.nodes[update.operands[1]];
+  if (next.kind != NodeKind::map || next.operation != Operation::select ||
+      next.operands[2] != update.operands[0]) {
+    return std::nullopt;
+  }
+  const Node& test = graph.nodes[next.operands[0]];
+  if (test.kind != NodeKind::map || test.operation != Operation::less) return std::nullopt;
+  const Node& step = graph.nodes[test.operands[0]];
+  const Node& count = graph.nodes[test.operands[1]];
+  if (step.kind != NodeKind::view || count.kind != NodeKind::view || step.dtype != DType::int64 ||
+      graph.nodes[step.operands[0]].kind != NodeKind::iota) {
+    return std::nullopt;
+  }
+  const Shape& shape = graph.shapes[test.shape];
+  const auto axes_kept_by = [&](const Node& view) {
+    return kept_axes(graph.views[view.payload], shape, graph.shape_of(view.operands[0]));
+  };
+  const auto axis = static_cast<int>(update.payload);
+  const std::optional<std::vector<int>> counted = axes_kept_by(count);
+  if (axes_kept_by(step) != std::vector{axis} || !counted || std::ranges::count(*counted, axis) > 0)
+    return std::nullopt;
+  return next.operands[0];
+}
+
 }  // namespace
 
 bool gather_element(const Graph& graph, const Node& gather, const std::byte* source,
@@ -230,8 +257,11 @@ std::byte* LoopRunner::slice_loop(NodeId id, const Slicing& slicing) {
   for (size_t i = 0; i < updates.size(); ++i) {
     states[i].next = slice(graph_.nodes[updates[i]].operands[1], inside);
   }
+  const std::optional<NodeId> test =
+      updates.size() == 1 ? step_test(graph_, graph_.nodes[updates[0]]) : std::nullopt;
+  const std::byte* const goes_on = test ? slice(*test, inside) : nullptr;
   innermost(slicing).steps.emplace_back(
-      [this, &loop, states, steps = graph_.shape_of(wanted)[axis]] {
+      [this, &loop, states, goes_on, steps = graph_.shape_of(wanted)[axis]] {
         const auto copy = [&](std::byte* Carried::* to, auto from) {
           for (const Carried& each : states) std::memcpy(each.*to, each.*from, each.size * count_);
         };
@@ -239,6 +269,7 @@ std::byte* LoopRunner::slice_loop(NodeId id, const Slicing& slicing) {
         for (int64_t step = 0; step < steps; ++step) {
           loop.counter = step;
           for (const Step& each : loop.steps) each();
+          if (goes_on != nullptr && std::memchr(goes_on, 1, count_) == nullptr) break;
           copy(&Carried::spare, &Carried::next);
           copy(&Carried::current, &Carried::spare);
         }

@@ -314,6 +314,7 @@ class StageValidator {
         open_scope(instruction, VariableKind::grid);
         break;
       case Opcode::loop:
+        require_operands(0, instruction.operands[0] == kNone ? 0 : 1, DType::int64);
         open_scope(instruction, VariableKind::loop);
         open_.push_back(id_);
         break;

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "interp/finding.h"
+#include "interp/primitives.h"
 #include "interp/steps.h"
 #include "tile/text.h"
 
@@ -95,12 +97,25 @@ class StageRunner {
     return true;
   }
 
+  /// Whether the loop has no operand, or some element of it asks for this step.
+  [[nodiscard]] bool is_wanted(ValueId loop, int64_t step) const {
+    const ValueId steps = machine_.instruction(loop).operands[0];
+    if (steps == kNone) return true;
+    const Value& counts = machine_.values[steps];
+    for (int64_t i = 0; std::cmp_less(i, counts.count); ++i) {
+      if (step < static_cast<int64_t>(read_element(counts.elements.data(), sizeof(int64_t), i)))
+        return true;
+    }
+    return false;
+  }
+
   /// Enters or repeats a loop, and returns the instruction after which to go on.
   ValueId iterate(ValueId loop, bool entering) {
     const VariableId variable = machine_.instruction(loop).variable;
     int64_t& digit = machine_.digits[variable];
     digit = entering ? 0 : digit + 1;
-    const bool runs = digit < machine_.stage.variables[variable].extent && passes_limit(loop);
+    const bool runs = digit < machine_.stage.variables[variable].extent && passes_limit(loop) &&
+                      is_wanted(loop, digit);
     return runs ? loop : machine_.structure.partner[loop];
   }
 

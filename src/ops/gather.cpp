@@ -22,7 +22,7 @@ void require_indices(Name name, const Array& x, const Array& indices) {
   if (is_integer(indices.dtype())) return;
   fail(ErrorKind::index, name,
        fmt::format("an array of {} cannot be an index", name_of(indices.dtype())),
-       indices.dtype() == DType::bool_ ? "select by a mask with where"
+       indices.dtype() == DType::bool_ ? "select by a mask with x[mask] or where"
                                        : "convert it to an integer dtype with astype");
 }
 
@@ -32,29 +32,6 @@ Word positions(const Array& indices, const Shape& shape, int64_t extent) {
   Word position(astype(broadcast_to(indices, shape), DType::int64));
   if (is_unsigned_integer(indices.dtype())) return position;
   return select(position < 0, position + position.parameter(extent), position);
-}
-
-/// The row-major position in `extents`, or -1 if any component is out of range.
-Word flat_positions(const std::vector<Array>& indices, const Shape& shape, const Shape& extents) {
-  Word flat = positions(indices[0], shape, extents[0]);
-  if (indices.size() == 1) return flat;
-  const auto is_within = [](const Word& position, int64_t extent) {
-    return (position >= 0) & (position < position.parameter(extent));
-  };
-  Word is_valid = is_within(flat, extents[0]);
-  for (size_t i = 1; i < indices.size(); ++i) {
-    const Word position = positions(indices[i], shape, extents[i]);
-    is_valid = is_valid & is_within(position, extents[i]);
-    flat = (flat * flat.parameter(extents[i])) + position;
-  }
-  return select(is_valid, flat, -1);
-}
-
-void require_elements(Name name, const Array& x, const Shape& result) {
-  if (x.size() != 0 || std::ranges::count(result, 0) != 0) return;
-  fail(ErrorKind::index, name,
-       fmt::format("every index is out of range for shape {}", shape_text(x.shape())),
-       "index an array that has elements");
 }
 
 Shape index_shape(Name name, const std::vector<Array>& indices) {
@@ -71,33 +48,64 @@ Shape index_shape(Name name, const std::vector<Array>& indices) {
   return shape;
 }
 
-Shape concatenated(Shape a, const Shape& b, const Shape& c) {
-  a.insert(a.end(), b.begin(), b.end());
-  a.insert(a.end(), c.begin(), c.end());
-  return a;
+}  // namespace
+
+IndexedAxes::IndexedAxes(Name name, const Array& x, std::vector<Array> arrays, int first_axis)
+    : indices(std::move(arrays)) {
+  for (const Array& index : indices) require_indices(name, x, index);
+  const auto first = x.shape().begin() + first_axis;
+  before.assign(x.shape().begin(), first);
+  extents.assign(first, first + std::ssize(indices));
+  after.assign(first + std::ssize(indices), x.shape().end());
+  middle = index_shape(name, indices);
 }
 
-}  // namespace
+Shape IndexedAxes::with(const Shape& axes) const {
+  Shape shape = before;
+  shape.insert(shape.end(), axes.begin(), axes.end());
+  shape.insert(shape.end(), after.begin(), after.end());
+  return shape;
+}
+
+Word IndexedAxes::flat_positions(const Shape& shape) const {
+  Word flat = positions(indices[0], shape, extents[0]);
+  if (indices.size() == 1) return flat;
+  const auto is_within = [](const Word& position, int64_t extent) {
+    return (position >= 0) & (position < position.parameter(extent));
+  };
+  Word is_valid = is_within(flat, extents[0]);
+  for (size_t i = 1; i < indices.size(); ++i) {
+    const Word position = positions(indices[i], shape, extents[i]);
+    is_valid = is_valid & is_within(position, extents[i]);
+    flat = (flat * flat.parameter(extents[i])) + position;
+  }
+  return select(is_valid, flat, -1);
+}
+
+void ops::require_elements(Name name, const Array& x, const Shape& result) {
+  if (x.size() != 0 || std::ranges::count(result, 0) != 0) return;
+  fail(ErrorKind::index, name,
+       fmt::format("every index is out of range for shape {}", shape_text(x.shape())),
+       "index an array that has elements");
+}
 
 Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indices,
                        int first_axis) {
-  for (const Array& index : indices) require_indices(name, x, index);
-  const auto first = x.shape().begin() + first_axis;
-  const Shape before(x.shape().begin(), first);
-  const Shape extents(first, first + std::ssize(indices));
-  const Shape after(first + std::ssize(indices), x.shape().end());
-  Shape middle = index_shape(name, indices);
-  const Shape result = concatenated(before, middle, after);
+  const IndexedAxes axes(name, x, indices, first_axis);
+  const Shape& before = axes.before;
+  const Shape& extents = axes.extents;
+  Shape middle = axes.middle;
+  const Shape result = axes.with(middle);
   const bool is_in_formula = std::ranges::any_of(indices, lazy::unknowns_of);
   if (x.size() == 0 && element_count(result) > 0 && is_in_formula) {
     // Every index is out of range, but a formula may never take this branch.
-    const Array outside = (flat_positions(indices, middle, extents) | -1).array();
-    const Array table = zeros(concatenated(before, {1}, after), x.dtype(), x.device());
+    const Array outside = (axes.flat_positions(middle) | -1).array();
+    const Array table = zeros(axes.with({1}), x.dtype(), x.device());
     return gather_axes(name, table, {astype(outside, DType::uint64)}, first_axis);
   }
   require_elements(name, x, result);
   if (middle.empty()) middle = {1};
-  const Shape shape = concatenated(before, middle, after);
+  const Shape shape = axes.with(middle);
 
   // The source is broadcast along all the index axes but one. Sparing the longest keeps it
   // smallest.
@@ -107,10 +115,10 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
   source_shape[axis] = element_count(extents);
   View source_view = identity_view(before.size());
   source_view.coordinates.push_back(coordinate(axis));
-  for (size_t i = shape.size() - after.size(); i < shape.size(); ++i) {
+  for (size_t i = shape.size() - axes.after.size(); i < shape.size(); ++i) {
     source_view.coordinates.push_back(coordinate(i));
   }
-  const Array merged = lazy::reshape(x, concatenated(before, {source_shape[axis]}, after));
+  const Array merged = lazy::reshape(x, axes.with({source_shape[axis]}));
   const Array source = view_of(merged, source_shape, source_view);
 
   View index_view;
@@ -118,7 +126,7 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
     index_view.coordinates.push_back(coordinate(before.size() + i));
   }
   const auto spread = [&](const Word& index) { return view_of(index.array(), shape, index_view); };
-  Array flat = spread(flat_positions(indices, middle, extents));
+  Array flat = spread(axes.flat_positions(middle));
   for (size_t i = 0; is_in_formula && indices.size() > 1 && i < indices.size(); ++i) {
     flat = with_component(flat, spread(positions(indices[i], middle, extents[i])), extents[i]);
   }

@@ -3,10 +3,12 @@
 #include <samebits/ops.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "graph/lazy.h"
-#include "ops/gather.h"
 #include "ops/scalars.h"
+#include "ops/scatter.h"
+#include "ops/selection.h"
 #include "ops/views.h"
 
 namespace samebits {
@@ -24,17 +26,27 @@ struct Range {
   std::optional<size_t> axis;
 };
 
-/// What subscripts select, taking each index array for a whole axis.
+/// What subscripts select, taking each index array for the whole of its axes.
 struct Selection {
   Shape shape;
-  std::vector<Range> ranges;  ///< One for each axis of the array.
-  std::vector<Array> indices;
-  std::vector<int> indexed_axes;  ///< The axis of `shape` for each index array.
+  std::vector<Range> ranges;       ///< One for each axis of the array.
+  std::vector<Array> indices;      ///< An integer array has one axis, and a mask all its own.
+  std::vector<int> indexed_axes;   ///< Those axes of `shape`.
+  std::vector<int> arranged_axes;  ///< Where they lie, side by side, when they are indexed.
 };
 
 template <typename Kind>
 bool holds(const Subscript& subscript) {
   return std::holds_alternative<Kind>(subscript);
+}
+
+bool is_mask(const Array& index) { return index.dtype() == DType::bool_; }
+
+/// How many of the array's axes a subscript names.
+int axes_named_by(const Subscript& subscript) {
+  const auto* index = std::get_if<Array>(&subscript);
+  if (index != nullptr && is_mask(*index)) return index->ndim();
+  return holds<NewAxis>(subscript) || holds<Ellipsis>(subscript) ? 0 : 1;
 }
 
 Range slice_range(Name name, const Slice& slice, int64_t extent) {
@@ -71,14 +83,33 @@ int64_t unnamed_axes(Name name, const Shape& shape, const std::vector<Subscript>
   if (ellipses > 1) {
     fail(ErrorKind::index, name, fmt::format("there are {} ellipses", ellipses), "use at most one");
   }
-  const int64_t named =
-      std::ssize(subscripts) - ellipses - std::ranges::count_if(subscripts, holds<NewAxis>);
+  int64_t named = 0;
+  for (const Subscript& subscript : subscripts) named += axes_named_by(subscript);
   if (named > std::ssize(shape)) {
     fail(ErrorKind::index, name,
          fmt::format("{} indices are too many for shape {}", named, shape_text(shape)),
          fmt::format("give at most {}", shape.size()));
   }
   return std::ssize(shape) - named;
+}
+
+/// NumPy leaves the axes of the index arrays in place if nothing but integers stands between the
+/// first and the last of the arrays and integers, and else puts them in front.
+bool stays_in_place(const std::vector<Subscript>& subscripts) {
+  const auto picks = [](const Subscript& one) { return holds<Array>(one) || holds<int64_t>(one); };
+  const auto first = std::ranges::find_if(subscripts, picks);
+  return std::none_of(std::find_if_not(first, subscripts.end(), picks), subscripts.end(), picks);
+}
+
+/// As in NumPy, a mask without elements may stand for longer axes.
+void require_mask_fits(Name name, const Array& mask, const Shape& shape, size_t first_axis) {
+  const auto fits = [](int64_t own, int64_t extent) { return own == extent || own == 0; };
+  const auto first = shape.begin() + static_cast<ptrdiff_t>(first_axis);
+  if (std::equal(mask.shape().begin(), mask.shape().end(), first, fits)) return;
+  fail(ErrorKind::index, name,
+       fmt::format("a mask of shape {} does not match shape {} from axis {} on",
+                   shape_text(mask.shape()), shape_text(shape), first_axis),
+       "give the mask the extents of the axes that it indexes");
 }
 
 Selection resolve(Name name, const Shape& shape, const std::vector<Subscript>& subscripts) {
@@ -97,9 +128,14 @@ Selection resolve(Name name, const Shape& shape, const std::vector<Subscript>& s
     } else if (const auto* slice = std::get_if<Slice>(&subscript)) {
       add_slice(*slice);
     } else if (const auto* indices = std::get_if<Array>(&subscript)) {
-      selection.indices.push_back(*indices);
-      selection.indexed_axes.push_back(static_cast<int>(selection.shape.size()));
-      add_slice({});
+      if (is_mask(*indices)) require_mask_fits(name, *indices, shape, selection.ranges.size());
+      const int named = axes_named_by(subscript);
+      // A mask without axes indexes a new one.
+      selection.indices.push_back(named == 0 ? expand_dims(*indices) : *indices);
+      for (int i = 0; i < std::max(named, 1); ++i) {
+        selection.indexed_axes.push_back(static_cast<int>(selection.shape.size()));
+        named == 0 ? selection.shape.push_back(1) : add_slice({});
+      }
     } else if (holds<NewAxis>(subscript)) {
       selection.shape.push_back(1);
     } else {
@@ -107,15 +143,10 @@ Selection resolve(Name name, const Shape& shape, const std::vector<Subscript>& s
     }
   }
   while (selection.ranges.size() < shape.size()) add_slice({});
+  selection.arranged_axes = stays_in_place(subscripts)
+                                ? selection.indexed_axes
+                                : other_axes({}, static_cast<int>(selection.indexed_axes.size()));
   return selection;
-}
-
-/// NumPy leaves the axes of the index arrays in place if nothing but integers stands between the
-/// first and the last of the arrays and integers, and else puts them in front.
-bool stays_in_place(const std::vector<Subscript>& subscripts) {
-  const auto picks = [](const Subscript& one) { return holds<Array>(one) || holds<int64_t>(one); };
-  const auto first = std::ranges::find_if(subscripts, picks);
-  return std::none_of(std::find_if_not(first, subscripts.end(), picks), subscripts.end(), picks);
 }
 
 /// The view that takes the selection back to its place in an array of `shape`.
@@ -143,38 +174,77 @@ Array fit_value(Name name, const Array& value, const Shape& target) {
   return broadcast(name, lazy::reshape(value, shape), target);
 }
 
-}  // namespace
-
-Array get_item(const Array& x, const std::vector<Subscript>& subscripts) {
-  constexpr Name kName = "indexing";
-  const Selection selection = resolve(kName, x.shape(), subscripts);
+/// The selected part of `x`, with the axes that arrays index side by side.
+Array arranged(const Array& x, const Selection& selection) {
   View view;
   for (const Range& range : selection.ranges) {
     view.coordinates.push_back(range.axis ? affine(coordinate(*range.axis), range.step, range.start)
                                           : Index{range.start, {}});
   }
   Array sliced = view_of(x, selection.shape, view);
-  if (selection.indices.empty()) return sliced;
-  if (stays_in_place(subscripts)) {
-    return gather_axes(kName, sliced, selection.indices, selection.indexed_axes.front());
+  if (selection.indexed_axes == selection.arranged_axes) return sliced;
+  return moveaxis(sliced, selection.indexed_axes, selection.arranged_axes);
+}
+
+/// One array of integers for each indexed axis.
+std::vector<Array> integer_indices(Name name, const Selection& selection) {
+  std::vector<Array> indices;
+  for (const Array& index : selection.indices) {
+    std::ranges::copy(is_mask(index) ? true_coordinates(name, index) : std::vector{index},
+                      std::back_inserter(indices));
   }
-  const std::vector<int> front = other_axes({}, static_cast<int>(selection.indices.size()));
-  return gather_axes(kName, moveaxis(sliced, selection.indexed_axes, front), selection.indices, 0);
+  return indices;
+}
+
+/// `part` is `arranged`, and `value` has its dtype.
+Array assign_indexed(Name name, const Array& part, const Selection& selection, const Array& value) {
+  const int first = selection.arranged_axes[0];
+  const int count = static_cast<int>(selection.arranged_axes.size());
+  const int after = part.ndim() - first - count;
+  const Array& mask = selection.indices[0];
+  // One value for all the elements of one mask needs neither their positions nor their number.
+  if (selection.indices.size() == 1 && is_mask(mask) && mask.size() > 0 &&
+      (value.ndim() <= after || value.shape()[value.ndim() - after - 1] == 1)) {
+    Shape shape = part.shape();
+    std::fill_n(shape.begin() + first, count, 1);
+    Shape merged = shape;
+    merged.erase(merged.begin() + first + 1, merged.begin() + first + count);
+    Shape mask_shape = mask.shape();
+    mask_shape.resize(count + after, 1);
+    require_same_device(name, part, mask);
+    return where(lazy::reshape(mask, mask_shape),
+                 lazy::reshape(fit_value(name, value, merged), shape), part);
+  }
+  const IndexedAxes axes(name, part, integer_indices(name, selection), first);
+  return scatter_axes(name, part, axes, fit_value(name, value, axes.with(axes.middle)));
+}
+
+}  // namespace
+
+Array get_item(const Array& x, const std::vector<Subscript>& subscripts) {
+  constexpr Name kName = "indexing";
+  const Selection selection = resolve(kName, x.shape(), subscripts);
+  Array part = arranged(x, selection);
+  if (selection.indices.empty()) return part;
+  return gather_axes(kName, part, integer_indices(kName, selection), selection.arranged_axes[0]);
 }
 
 Array set_item(const Array& x, const std::vector<Subscript>& subscripts, const Operand& value) {
   constexpr Name kName = "assignment";
   const Selection selection = resolve(kName, x.shape(), subscripts);
-  if (!selection.indices.empty()) {
-    fail(ErrorKind::index, kName, "an array cannot be an index here",
-         "assign to integers and slices, or choose elements with where");
-  }
+  const Scalar* scalar = value.scalar();
+  if (scalar == nullptr) require_same_device(kName, x, value.array());
   View view = placement(selection, x.shape());
   Array placed;
-  if (const Scalar* scalar = value.scalar()) {
+  if (!selection.indices.empty()) {
+    const Array given =
+        scalar ? fill(kName, *scalar, x.dtype(), {}, x.device()) : astype(value.array(), x.dtype());
+    const Array part = assign_indexed(kName, arranged(x, selection), selection, given);
+    placed =
+        view_of(moveaxis(part, selection.arranged_axes, selection.indexed_axes), x.shape(), view);
+  } else if (scalar != nullptr) {
     placed = fill(kName, *scalar, x.dtype(), x.shape(), x.device());
   } else {
-    require_same_device(kName, x, value.array());
     const Array fitted = fit_value(kName, value.array(), selection.shape);
     placed = view_of(astype(fitted, x.dtype()), x.shape(), view);
   }

@@ -55,6 +55,7 @@ Analysis::Analysis(const Nest& nest, const Profile& profile)
     if (nest.axes[axis].role == AxisRole::parallel) parallel |= axis_bit(axis);
     if (nest.axes[axis].role == AxisRole::row) row = axis;
     if (nest.axes[axis].role == AxisRole::step) steps |= axis_bit(axis);
+    if (nest.axes[axis].role == AxisRole::inner) paired |= nest.outputs[0].axes & axis_bit(axis);
   }
   for (ExpressionId id = 0; id < nest.expressions.size(); ++id) {
     if (nest.expressions[id].kind == ExpressionKind::load) accesses.push_back(access_of(id));
@@ -209,10 +210,10 @@ AxisId Analysis::cross_axis(AxisId lead) const {
   return kNone;
 }
 
-std::vector<AxisId> Analysis::parallel_order(AxisId first) const {
+std::vector<AxisId> Analysis::by_stride(AxisSet axes, AxisId first) const {
   std::vector<AxisId> order;
   for (AxisId axis = nest.axes.size(); axis-- > 0;) {
-    if (parallel & axis_bit(axis)) order.push_back(axis);
+    if (axes & axis_bit(axis)) order.push_back(axis);
   }
   std::ranges::stable_sort(order, {}, [&](AxisId axis) -> int64_t {
     const Size stride = stride_along(nest.outputs[0].offset, axis);
@@ -246,8 +247,12 @@ int64_t Analysis::affordable_items(int64_t wanted) const {
     // A load holds registers while it is in flight, and an inner axis multiplies them.
     const ExpressionKind kind = nest.expressions[id].kind;
     double weight = kind == ExpressionKind::load ? 8 : code_size(id);
-    // A state holds them throughout. A GPU hides a step's latency with threads, not with items.
-    if (kind == ExpressionKind::state) weight = is_gpu() ? budget / 2 : budget / 16;
+    // A state holds them throughout. A GPU hides a step's latency with threads, not with items, but
+    // a loop whose steps data counts is mostly short, and then needs vector accesses.
+    if (kind == ExpressionKind::state) {
+      const bool is_counted = step_count(nest.expressions[id].axis) != kNone;
+      weight = budget / (is_gpu() ? (is_counted ? 8 : 2) : 16);
+    }
     const double inner = std::min(volume(dependencies[id] & ~outer), kMaxUnrolledInner);
     size += weight * inner * (inner > 1 ? 2 : 1);
   }
@@ -263,10 +268,32 @@ bool Analysis::reads_along(ExpressionId id, AxisId axis) const {
 }
 
 OutputKind Analysis::kind_of(const Output& output) const {
-  if ((output.axes & ~parallel) == 0) return OutputKind::beside_row;
+  if ((output.axes & ~parallel & ~paired) == 0) return OutputKind::beside_row;
   const auto folds_row = [&](ExpressionId each) { return nest.expressions[each].axis == row; };
   return any_behind(nest, output.expression, folds_row) ? OutputKind::after_folds
                                                         : OutputKind::before_folds;
+}
+
+ExpressionId Analysis::step_count(AxisId axis) const {
+  const auto is_map = [](const Expression& expression, Operation operation) {
+    return expression.kind == ExpressionKind::map && expression.operation == operation;
+  };
+  const Expression step{.kind = ExpressionKind::position,
+                        .dtype = DType::int64,
+                        .formula = {.terms = {{{1}, AtomKind::axis, axis}}}};
+  ExpressionId count = kNone;
+  for (const Expression& update : nest.expressions) {
+    if (update.kind != ExpressionKind::update || update.axis != axis) continue;
+    const Expression& next = nest.expressions[update.operands[1]];
+    if (!is_map(next, Operation::select) || next.operands[2] != update.operands[0]) return kNone;
+    const Expression& goes_on = nest.expressions[next.operands[0]];
+    if (!is_map(goes_on, Operation::less) || nest.expressions[goes_on.operands[0]] != step ||
+        depends(goes_on.operands[1], axis) || (count != kNone && count != goes_on.operands[1])) {
+      return kNone;
+    }
+    count = goes_on.operands[1];
+  }
+  return count;
 }
 
 std::vector<ExpressionId> Analysis::row_folds() const {

@@ -37,7 +37,8 @@ class Analysis {
   std::vector<AxisSet> dependencies;
   std::vector<Access> accesses;
   AxisSet parallel = 0;
-  AxisSet steps = 0;  ///< The step axes of loops.
+  AxisSet steps = 0;   ///< The step axes of loops.
+  AxisSet paired = 0;  ///< The inner axes that the outputs span.
   AxisId row = kNone;
 
   [[nodiscard]] bool is_gpu() const { return profile.target != Target::cpu; }
@@ -67,9 +68,11 @@ class Analysis {
   [[nodiscard]] AxisId lead_axis(AxisSet candidates) const;
   /// A parallel axis along which a large access is contiguous although it is not along `lead`.
   [[nodiscard]] AxisId cross_axis(AxisId lead) const;
-  /// The parallel axes with `first` in front, if it is one, and the rest by their strides in output
-  /// 0.
-  [[nodiscard]] std::vector<AxisId> parallel_order(AxisId first) const;
+  /// The axes with `first` in front, if it is one, and the rest by their strides in output 0.
+  [[nodiscard]] std::vector<AxisId> by_stride(AxisSet axes, AxisId first) const;
+  [[nodiscard]] std::vector<AxisId> parallel_order(AxisId first) const {
+    return by_stride(parallel, first);
+  }
 
   /// The code for one element of an expression, in native operations, discounted where it is long.
   [[nodiscard]] int code_size(ExpressionId id) const;
@@ -94,6 +97,9 @@ class Analysis {
   }
 
   [[nodiscard]] OutputKind kind_of(const Output& output) const;
+
+  /// The n for which each next value of a loop is `select(step < n, anything, state)`, or kNone.
+  [[nodiscard]] ExpressionId step_count(AxisId axis) const;
 
   /// The folds along the row.
   [[nodiscard]] std::vector<ExpressionId> row_folds() const;

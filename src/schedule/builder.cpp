@@ -114,7 +114,7 @@ VariableId StageBuilder::open_loop(int64_t count) {
   return variable;
 }
 
-VariableId StageBuilder::open_loop(AxisId axis, Digit digit, Affine& coordinate) {
+VariableId StageBuilder::open_loop(AxisId axis, Digit digit, Affine& coordinate, ValueId steps) {
   const VariableId variable = open_loop(digit.extent);
   add_term(coordinate, variable, digit.stride);
   Affine start = coordinate;
@@ -123,6 +123,7 @@ VariableId StageBuilder::open_loop(AxisId axis, Digit digit, Affine& coordinate)
     return term.coefficient < digit.stride || kind == VariableKind::lane ||
            kind == VariableKind::unrolled;
   });
+  instructions_.back().operands[0] = steps;
   instructions_.back().axis = axis;
   instructions_.back().coordinates = {start};
   loop_limits_.back() = {axis, std::move(start)};

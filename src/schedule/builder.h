@@ -32,8 +32,8 @@ class StageBuilder {
   void declare(Digit& digit);
 
   /// Opens a loop over a digit of the axis, and adds it to the coordinate. The loop ends early
-  /// where the coordinate has left the axis.
-  VariableId open_loop(AxisId axis, Digit digit, Affine& coordinate);
+  /// where the coordinate has left the axis, or after the most steps that `steps` asks for.
+  VariableId open_loop(AxisId axis, Digit digit, Affine& coordinate, ValueId steps = kNone);
   /// Opens a loop that always runs `count` times.
   VariableId open_loop(int64_t count);
   /// Opens the axis's loops, the highest digit first. Returns how many there are.

@@ -8,6 +8,8 @@ namespace samebits::scheduling {
 
 /// No row: every element stands alone.
 void generate_map(const Analysis& analysis, bool plain, Kernel& kernel);
+/// No row, but reductions along paired axes, which lie in lanes and registers.
+void generate_network(const Analysis& analysis, bool plain, Kernel& kernel);
 /// Any chain of reductions along the row, whose results may be broadcast back.
 void generate_row(const Analysis& analysis, bool plain, Kernel& kernel);
 /// One scan along the row.

@@ -46,6 +46,8 @@ ValueId run_loop(StageBuilder& builder, ExpressionId result, const Point& point)
   };
   run_invariant_loops(builder, result, point);
 
+  const ExpressionId count = builder.analysis.step_count(axis);
+  const ValueId steps = count == kNone ? kNone : builder.value(count, point);
   std::map<ExpressionId, ValueId> carried;  // By state. At first, the initial values.
   for (const ExpressionId state : along(nest, axis, ExpressionKind::state)) {
     carried[state] = builder.value(nest.expressions[state].operands[0], point);
@@ -58,7 +60,7 @@ ValueId run_loop(StageBuilder& builder, ExpressionId result, const Point& point)
   }
 
   Point inside = point;
-  builder.open_loop(axis, {VariableKind::loop, builder.analysis.most(axis)}, inside[axis]);
+  builder.open_loop(axis, {VariableKind::loop, builder.analysis.most(axis)}, inside[axis], steps);
   for (const auto& [state, carry] : carried) {
     builder.provide(state, inside, builder.append(instruction(Opcode::current, state, carry)));
   }

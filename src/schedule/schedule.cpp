@@ -18,7 +18,9 @@ Kernel generate(const Nest& nest, const Profile& profile, ScheduleOptions option
   Kernel kernel{.nest = nest};
   const Analysis analysis(nest, profile);
   const std::vector<ExpressionId> folds = analysis.row_folds();
-  if (folds.empty()) {
+  if (analysis.paired != 0) {
+    generate_network(analysis, options.plain, kernel);
+  } else if (folds.empty()) {
     generate_map(analysis, options.plain, kernel);
   } else if (nest.expressions[folds.back()].kind == ExpressionKind::decay) {
     generate_decay(analysis, options.plain, kernel);

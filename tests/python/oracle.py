@@ -10,6 +10,7 @@ import types
 
 import layers
 import numpy as np
+import ordering
 from arithmetic import (
     HALVES,
     canonical,
@@ -513,6 +514,15 @@ def _(key, shape, low, high, dtype):
     fraction = words[0] << 96 | words[1] << 64 | words[2] << 32 | words[3]
     return np.asarray(low + (fraction * (high - low) >> 128), dtype)
 
+
+@expects("random.permutation")
+def _(key, x, axis):
+    words = EXPECTED["random.integers"](key, (x.shape[axis],), 0, 2**64 - 1, "uint64")
+    return np.take(x, ordering.argsort(words), axis)
+
+
+for name in ("sort", "argsort", "top_k", "searchsorted", "scatter_add"):
+    EXPECTED[name] = getattr(ordering, name)
 
 EXPECTED |= {
     "random.key": lambda seed: np.array([seed % 2**32, seed >> 32], np.uint32),

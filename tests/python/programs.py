@@ -47,6 +47,7 @@ FAMILY_WEIGHTS = {
     "windows": 2,
     "random": 2,
     "loops": 4,
+    "sorting": 2,
 }
 FAMILIES = {
     family: sorted(name for name, entry in RECIPES.items() if entry[0] == family)

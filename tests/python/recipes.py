@@ -11,6 +11,7 @@ RECIPES = {}  # Name -> (family, function of a builder and that name).
 
 NOT_FLOAT64 = tuple(dtype for dtype in NUMBERS if dtype != "float64")
 BITS = ("bool", *INTEGERS)
+LONGEST_SORT = 3000  # The interpreters take long over a network.
 
 
 def recipe(family, names):
@@ -490,3 +491,38 @@ def _(b, name):
         require(low < high)
         return b.emit(name, key, b.shape(), low, high, dtype)
     return b.emit(name, key, b.shape(), b.dtype(FLOATS if "uniform" in name else NARROW_FLOATS))
+
+
+@recipe("sorting", "sort argsort top_k")
+def _(b, name):
+    x = b.array(least_rank=1)
+    require(math.prod(x.shape) <= LONGEST_SORT)
+    axis = b.axis(x)
+    if name == "top_k":
+        return b.emit(name, x, b.between(0, x.shape[axis]), axis=axis, pick=b.below(2))
+    return b.emit(name, x, axis=axis, descending=b.chance(0.3))
+
+
+@recipe("sorting", "searchsorted")
+def _(b, name):
+    x = b.array()
+    table = b.emit("sort", b.stored((b.sizes[1],), x.dtype))
+    return b.emit(name, table, x, side=b.choice(("left", "right")))
+
+
+@recipe("sorting", "scatter_add")
+def _(b, name):
+    x = b.array(least_rank=1)
+    axis = b.axis(x) % x.ndim
+    indices = b.indices(b.shape()[:2], x.shape[axis])
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    require(math.prod(indices.shape) <= LONGEST_SORT and math.prod(shape) <= b.limit)
+    return b.emit(name, x, indices, b.partner(x, (x.dtype,), within=shape), axis=axis)
+
+
+@recipe("sorting", "random.permutation")
+def _(b, name):
+    x = b.array(least_rank=1)
+    axis = b.axis(x)
+    require(x.shape[axis] <= LONGEST_SORT)
+    return b.emit(name, b.stored((2,), "uint32", "bits"), x, axis=axis)

@@ -22,6 +22,8 @@ NOT_OPERATIONS = {
     *("result_type", "default_device", "devices", "digest", "eval", "explain", "jit", "load"),
     *("export", "math", "prove", "reset_peak_bytes", "save", "stats", "synchronize"),
 }
+# A program's shapes are known before its data.
+SHAPED_BY_DATA = {"nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"}
 
 
 def assert_seeds_pass(seeds, device, limit=programs.LIMIT):
@@ -91,7 +93,7 @@ def test_the_interpreter_agrees_with_numpy_on(name):
 def test_every_public_operation_has_a_recipe_and_an_oracle():
     covered = set(map(function_named, RECIPES))
     for module in (sb, sb.bits, sb.nn, sb.random):
-        for name in set(module.__all__) - NOT_OPERATIONS:
+        for name in set(module.__all__) - NOT_OPERATIONS - SHAPED_BY_DATA:
             member = getattr(module, name)
             if callable(member) and not isinstance(member, type):
                 assert member in covered, name

@@ -207,6 +207,21 @@ class StageEmitter {
                   most_iterations(id));
   }
 
+  /// The largest element of a tile of int64, or 0 if all are negative.
+  Register most_of(ValueId counts) {
+    Vector most = splat(code_, DType::int64, 0);
+    const auto include = [&](const Vector& other) {
+      most = map(code_, Operation::maximum, DType::int64, most, other);
+    };
+    std::ranges::for_each(values_.get(counts, all_digits(values_.elements(counts))), include);
+    for (int bit = 1; bit < code_.lanes() && !values_.is_uniform(counts); bit *= 2) {
+      PerLane partners{};
+      for (int lane = 0; lane < code_.lanes(); ++lane) partners[lane] = lane ^ bit;
+      include(permute(code_, most, partners));
+    }
+    return first_lane(code_, most);
+  }
+
   /// Counts the iterations that come before the `leave` fails.
   void cut_short(ValueId loop) {
     const Instruction& leave = instructions_[loop + 1];
@@ -231,6 +246,9 @@ class StageEmitter {
       if (instructions_[id].opcode == Opcode::prefix && folds_[id].loop == loop) start_prefix(id);
     }
     counts_[loop] = iteration_count(loop);
+    if (const ValueId steps = instructions_[loop].operands[0]; steps != kNone) {
+      counts_[loop] = scalar(code_, Scalar::minimum, most_of(steps), counts_[loop]);
+    }
     if (instructions_[loop + 1].opcode == Opcode::leave) cut_short(loop);
     const Register counter = code_.variable_from(scalar_constant(code_, 0));
     function_.counters[instructions_[loop].variable] = counter;

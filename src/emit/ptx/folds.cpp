@@ -17,6 +17,26 @@ Operand to_carried(Code& code, DType dtype, const Element& element) {
   return dtype == DType::bool_ ? as_condition(code, element) : pack(code, dtype, {&element, 1});
 }
 
+/// Branches are the same in a whole warp, so it takes the most steps that any element asks for.
+Operand step_count(Frame& frame, const Instruction& loop) {
+  Operand count = frame.indices.count(loop);
+  if (loop.operands[0] == kNone) return count;
+  Code& code = frame.code;
+  Operand most = "0";
+  for (const Element& element : frame.elements(loop.operands[0])) {
+    most = code.pure(Width::b64, "max.s64", {element.name, most});
+  }
+  const Operand extent = immediate(frame.indices.most_values(loop.variable), Width::b64);
+  const Width width = frame.indices.width();
+  most = frame.indices.resize(code.pure(Width::b64, "min.s64", {most, extent}), Width::b64, width);
+  const DType dtype = width == Width::b64 ? DType::int64 : DType::int32;
+  for (int lane = 1; lane < kLanes; lane *= 2) {
+    const Element other = shuffle(code, dtype, "bfly", {most}, immediate(lane));
+    most = code.pure(width, sized("max.s", width), {most, other.name});
+  }
+  return code.pure(width, sized("min.s", width), {most, count});
+}
+
 }  // namespace
 
 void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
@@ -30,7 +50,7 @@ void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
   const Width width = frame_.indices.width();
   Loop opened{.variable = loop.variable,
               .counter = code_.variable(width, "0"),
-              .count = frame_.indices.count(loop),
+              .count = step_count(frame_, loop),
               .exit = code_.label()};
   code_.branch(opened.exit, code_.compare("eq.b", width, opened.counter, opened.count));
   opened.head = code_.open_loop();

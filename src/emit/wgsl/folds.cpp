@@ -12,6 +12,25 @@ Bits start_of(const Instruction& fold) {
   return fold.operation == Operation::add ? 0 : identity_of(fold.operation, fold.dtype);
 }
 
+namespace {
+
+/// The most steps that the loop has, or that any element of the thread asks for.
+Name step_count(Frame& frame, const Instruction& loop) {
+  const int64_t extent = frame.unroller.most_values(loop.variable);
+  if (loop.operands[0] == kNone) return word(extent);
+  const auto combined = [&](Operation operation, const Element& a, const Element& b) {
+    return primitive(frame.code, operation, DType::int64, DType::int64, std::array{a, b});
+  };
+  Element most = constant(frame.code, DType::int64, 0);
+  for (const Element& element : frame.tiles[loop.operands[0]]) {
+    most = combined(Operation::maximum, most, element);
+  }
+  most = combined(Operation::minimum, most, constant(frame.code, DType::int64, extent));
+  return frame.code.let("{}.x", most.name);
+}
+
+}  // namespace
+
 Tile Folds::fold(ValueId id, Tile left, Tile right) {
   return frame_.apply(id, frame_.instruction(id).dtype, {std::move(left), std::move(right)});
 }
@@ -58,8 +77,7 @@ void Folds::open_loop(ValueId id) {
     start(later, identity_of(inner.operation, inner.dtype), loop.variable, 2);
   }
   code_.open(fmt::format("for (var step{0} = 0u; step{0} < {1}; step{0} += {2}u)", loop.variable,
-                         word(frame_.unroller.most_values(loop.variable)),
-                         std::max<int64_t>(loop.count, 1)));
+                         step_count(frame_, loop), std::max<int64_t>(loop.count, 1)));
 }
 
 void Folds::start_step(ValueId id, int64_t copy) {

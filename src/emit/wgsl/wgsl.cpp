@@ -32,9 +32,13 @@ class StageEmitter {
     // WGSL does not say which invocations form a subgroup, so theirs is the numbering. A subgroup
     // may hold several warps.
     if (lanes > 1) code_.line("let thread = subgroup * subgroup_size + lane;");
-    // Only an index from data makes a shader branch on computed values on such a driver.
+    // Only an index or a count from data makes a shader branch on computed values on such a driver.
+    const auto branches = [](const Instruction& each) {
+      return each.opcode == Opcode::bound ||
+             (each.opcode == Opcode::loop && each.operands[0] != kNone);
+    };
     if (frame_.profile.max_iterations <= kCappedIterations &&
-        std::ranges::count(stage.instructions, Opcode::bound, &Instruction::opcode) != 0) {
+        std::ranges::any_of(stage.instructions, branches)) {
       disguise_uniforms(code_, pairs_);
     }
     emit_scope(enter_grid());

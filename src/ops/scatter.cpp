@@ -1,0 +1,140 @@
+// Writing at positions that come from data. The positions are sorted, and each element of the
+// result then gathers the values that are meant for it, so no two threads ever meet.
+
+#include "ops/scatter.h"
+
+#include <samebits/sorting.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "graph/store.h"
+#include "ops/ordering.h"
+#include "ops/scalars.h"
+#include "ops/search.h"
+#include "ops/views.h"
+
+namespace samebits {
+
+using namespace ops;
+
+namespace {
+
+/// How many values one step of a float sum adds. Their loads are under way together.
+constexpr int64_t kTermsInStep = 4;
+
+/// The indices in the stable order of their positions. Arrays are seen as (outer, extent, inner),
+/// and values as (outer, indices, inner).
+class Scatter {
+ public:
+  explicit Scatter(const IndexedAxes& axes)
+      : shape_{element_count(axes.before), element_count(axes.extents), element_count(axes.after)},
+        count_(element_count(axes.middle)) {
+    const Word given(lazy::reshape(axes.flat_positions(axes.middle).array(), {1, count_}));
+    const Device device = given.array().device();
+    const DType dtype = unsigned_dtype(position_dtype(shape_[1]));
+    // This gather changes no position. It raises the fault for one that is out of range.
+    const Word positions = read_at(positions_in({1, shape_[1]}, dtype, device), given, 1);
+    const auto width = static_cast<int>(std::bit_width(static_cast<uint64_t>(shape_[1])));
+    const Word order = stable_order({{positions, width}}, count_);
+    const Word bounds =
+        count_below(read_at(positions, order, 1), positions_in({1, shape_[1] + 1}, dtype, device));
+    order_ = lazy::reshape(order.array(), {1, count_, 1});
+    bounds_ = lazy::reshape(bounds.array(), {1, shape_[1] + 1, 1});
+  }
+
+  [[nodiscard]] Array assign(const Array& x, const Array& values) const {
+    const Word last = read_at(Word(order_), maximum(ends() - 1, 0), 1);
+    return where_indexed(read_at(terms(values), spread(last), 1).array(), x);
+  }
+
+  [[nodiscard]] Array add(const Array& x, const Array& values) const {
+    const Word start = widen(lazy::reshape(x, shape_));
+    const Word total =
+        is_float(x.dtype()) ? add_in_order(start, terms(values)) : start + sums(terms(values));
+    const Array result = narrow(total, x.dtype());
+    // Widening a NaN changes its bits.
+    return is_half(x.dtype()) ? where_indexed(result, x) : lazy::reshape(result, x.shape());
+  }
+
+ private:
+  /// Each element's indices lie in the order from its start to before its end.
+  [[nodiscard]] Word starts() const { return Word(slice_axis(bounds_, 1, 0, shape_[1])); }
+  [[nodiscard]] Word ends() const { return Word(slice_axis(bounds_, 1, 1, shape_[1])); }
+
+  [[nodiscard]] Word spread(const Word& x) const { return Word(broadcast_to(x.array(), shape_)); }
+  [[nodiscard]] Word terms(const Array& values) const {
+    return Word(lazy::reshape(values, {shape_[0], count_, shape_[2]}));
+  }
+
+  [[nodiscard]] Array where_indexed(const Array& result, const Array& x) const {
+    const Word chosen =
+        select(spread(starts() < ends()), Word(result), Word(lazy::reshape(x, shape_)));
+    return lazy::reshape(chosen.array(), x.shape());
+  }
+
+  /// Integers add in any order, so each sum is a difference of two prefixes, however long it is.
+  [[nodiscard]] Word sums(const Word& terms) const {
+    const Word sorted = read_at(terms, Word(broadcast_to(order_, terms.shape())), 1);
+    const Array padded = pad(widen(sorted.array()).array(), {{0, 0}, {1, 0}, {0, 0}});
+    const Word prefixes(matrix_transpose(lazy::scan(Operation::add, matrix_transpose(padded))));
+    return read_at(prefixes, spread(ends()), 1) - read_at(prefixes, spread(starts()), 1);
+  }
+
+  [[nodiscard]] Word add_in_order(Word total, const Word& terms) const {
+    const Word order(order_);
+    const int64_t steps = ((count_ - 1) / kTermsInStep) + 1;
+    // A loop's body counts as an array of all its steps, which may have only so many elements.
+    const int64_t most_steps = lazy::kMaxElements / element_count(shape_);
+    for (int64_t done = 0; done < steps; done += most_steps) {
+      const Word start = starts() + starts().parameter(done * kTermsInStep);
+      const CountedLoop loop(std::min(most_steps, steps - done), total, {order, terms});
+      const Word first = loop.constant(start) + loop.counter(start.dtype(), kTermsInStep);
+      const Word last = loop.constant(ends() - 1);
+      Word sum = loop.state();
+      for (int64_t i = 0; i < kTermsInStep; ++i) {
+        const Word place = first + i;
+        const Word index = CountedLoop::read(order, maximum(minimum(place, last), 0), 1);
+        const Word more = sum + widen(CountedLoop::read(terms, index, 1).array());
+        sum = i == 0 ? more : select(place <= last, more, sum);
+      }
+      total = loop.result(sum, (ends() - start + (kTermsInStep - 1)) / kTermsInStep);
+    }
+    return total;
+  }
+
+  Shape shape_;
+  int64_t count_;
+  Array order_;
+  Array bounds_;
+};
+
+/// Bools come before integers, and those before floats and complex numbers.
+int kind_of(DType dtype) { return static_cast<int>(number_like(dtype).kind()); }
+
+}  // namespace
+
+Array ops::scatter_axes(Name name, const Array& x, const IndexedAxes& axes, const Array& values) {
+  require_elements(name, x, values.shape());
+  return values.size() == 0 ? x : Scatter(axes).assign(x, values);
+}
+
+Array scatter_add(const Array& x, const Array& indices, const Operand& values, int axis) {
+  constexpr Name kName = "scatter_add";
+  const IndexedAxes axes(kName, x, {indices}, resolve_axis(kName, axis, x.ndim()));
+  const Shape shape = axes.with(axes.middle);
+  const Scalar* number = values.scalar();
+  const DType given = number ? default_dtype(*number) : values.array().dtype();
+  if (kind_of(given) > kind_of(x.dtype())) {
+    fail(ErrorKind::type, kName,
+         fmt::format("an array of {} cannot hold a sum of {}", name_of(x.dtype()), name_of(given)),
+         "convert the array or the values with astype");
+  }
+  const Array terms = number ? fill(kName, *number, x.dtype(), shape, x.device())
+                             : broadcast(kName, astype(values.array(), x.dtype()), shape);
+  require_same_device(kName, x, terms);
+  require_elements(kName, x, shape);
+  return terms.size() == 0 ? x : Scatter(axes).add(x, terms);
+}
+
+}  // namespace samebits

@@ -1,0 +1,85 @@
+#include "ops/search.h"
+
+#include <samebits/ops.h>
+
+#include <bit>
+
+#include "graph/lazy.h"
+#include "ops/views.h"
+
+namespace samebits::ops {
+namespace {
+
+Word stepwise(const Word& x) { return Word(lazy::marked(x.array(), kStepwise)); }
+
+lazy::Unknowns unknowns_among(std::initializer_list<Word> words) {
+  lazy::Unknowns unknowns = 0;
+  for (const Word& word : words) unknowns |= lazy::unknowns_of(word.array());
+  return unknowns;
+}
+
+}  // namespace
+
+Word positions_in(const Shape& shape, DType dtype, Device device) {
+  return Word(broadcast_to(lazy::iota(shape.back(), dtype, device), shape));
+}
+
+Word read_at(const Word& table, const Word& positions, int axis) {
+  return Word(lazy::gather(table.array(), positions.cast(DType::int64).array(), axis));
+}
+
+CountedLoop::CountedLoop(int64_t steps, const Word& initial, std::initializer_list<Word> sources)
+    : state_(lazy::state(initial.array(), 0, steps, unknowns_among(sources))),
+      step_(lazy::view(lazy::iota(steps, DType::int64, initial.array().device()), state_.shape(),
+                       {{coordinate(0)}})) {}
+
+Word CountedLoop::counter(DType dtype, int64_t factor) const {
+  return stepwise(stepwise(step_.cast(dtype)) * factor);
+}
+
+Word CountedLoop::constant(const Word& x) const {
+  return Word(broadcast_to(x.array(), state_.shape()));
+}
+
+Word CountedLoop::read(const Word& table, const Word& positions, int axis) {
+  return read_at(Word(expand_dims(table.array())), positions, axis + 1);
+}
+
+Word CountedLoop::result(const Word& next, const std::optional<Word>& counts) const {
+  const Word taken =
+      counts ? select(stepwise(step_ < constant(counts->cast(DType::int64))), next, state_) : next;
+  const Array& state = state_.array();
+  return Word(lazy::loop(state, lazy::update(state, taken.array(), state)));
+}
+
+// It settles the bits of the distance from the highest down, so that searches which start at round
+// positions probe the same few elements at first.
+Word partition_point(const SearchRange& range, std::initializer_list<Word> sources,
+                     const std::function<Word(const CountedLoop&, const Word&)>& precedes) {
+  const auto steps = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(range.most)));
+  const CountedLoop loop(steps, range.first, sources);
+  const Word& known = loop.state();
+  const Word last = loop.constant(range.last);
+  const Word further =
+      known + (known.parameter(int64_t{1} << (steps - 1)) >> loop.counter(known.dtype()));
+  const Word passes = (further <= last) & precedes(loop, maximum(minimum(further, last) - 1, 0));
+  std::optional<Word> counts;
+  if (range.is_needed) counts = select(*range.is_needed, range.first.parameter(steps), 0);
+  return loop.result(select(passes, further, known), counts);
+}
+
+Word count_below(const Word& sorted, const Word& values, Operation comparison,
+                 const std::optional<Word>& is_needed) {
+  const int64_t length = sorted.shape().back();
+  Word first = values.constant(0, position_dtype(length));
+  if (length == 0 || values.array().size() == 0) return first;
+  return partition_point({first, first.parameter(length), length, is_needed},
+                         {sorted, values, is_needed.value_or(values)},
+                         [&](const CountedLoop& loop, const Word& position) {
+                           const int axis = sorted.array().ndim() - 1;
+                           return compare(comparison, CountedLoop::read(sorted, position, axis),
+                                          loop.constant(values));
+                         });
+}
+
+}  // namespace samebits::ops
