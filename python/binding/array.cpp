@@ -62,6 +62,7 @@ nb::object call_with_default_flags(nb::handle function) {
 
 /// NumPy's kinds, in the order in which each can hold the ones before.
 int kind_rank(DType dtype) {
+  if (is_complex(dtype)) return 4;
   if (is_float(dtype)) return 3;
   if (is_signed_integer(dtype)) return 2;
   return is_unsigned_integer(dtype) ? 1 : 0;

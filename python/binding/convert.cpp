@@ -1,6 +1,7 @@
 #include "convert.h"
 
 #include <algorithm>
+#include <complex>
 #include <limits>
 
 namespace samebits::python {
@@ -12,7 +13,7 @@ bool is_list_or_tuple(nb::handle object) {
 
 /// Python's own numbers, which have a kind but no dtype.
 bool is_plain_number(nb::handle object) {
-  return PyLong_Check(object.ptr()) || PyFloat_Check(object.ptr());
+  return PyLong_Check(object.ptr()) || PyFloat_Check(object.ptr()) || PyComplex_Check(object.ptr());
 }
 
 /// Clears the pending exception if it only says that the object is of the wrong kind.
@@ -157,7 +158,9 @@ uint64_t convert(nb::handle object, const Call& call, As<uint64_t> /*type*/) {
 }
 
 double convert(nb::handle object, const Call& call, As<double> /*type*/) {
-  return convert(object, call, As<Scalar>{}).real();
+  const Scalar number = convert(object, call, As<Scalar>{});
+  if (number.kind() == Scalar::Kind::complex) call.reject(object, "a real number");
+  return number.real();
 }
 
 std::string convert(nb::handle object, const Call& call, As<std::string> /*type*/) {
@@ -190,17 +193,20 @@ Scalar convert(nb::handle object, const Call& call, As<Scalar> /*type*/) {
   if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
   if (PyFloat_Check(object.ptr())) return PyFloat_AsDouble(object.ptr());
   if (PyLong_Check(object.ptr())) return integer_scalar(object, call);
+  if (PyComplex_Check(object.ptr())) {
+    return std::complex(PyComplex_RealAsDouble(object.ptr()), PyComplex_ImagAsDouble(object.ptr()));
+  }
   // NumPy's scalars, and arrays without axes.
   if (nb::hasattr(object, "item") && nb::getattr(object, "ndim", nb::none()).equal(nb::int_(0))) {
     const nb::object item = object.attr("item")();
     if (is_plain_number(item)) return convert(item, call, As<Scalar>{});
   }
-  call.reject(object, "a real number");
+  call.reject(object, "a number");
 }
 
 Array convert(nb::handle object, const Call& call, As<Array> /*type*/) {
   if (const ArrayObject* array = as_array_object(object)) return array->value;
-  if (!is_array_like(object)) call.reject(object, "an array, a list or a real number");
+  if (!is_array_like(object)) call.reject(object, "an array, a list or a number");
   const nb::object array = package().asarray(object, to_python(call.device()));
   return nb::cast<const ArrayObject&>(array).value;
 }

@@ -41,7 +41,7 @@ def full(
     device: DeviceLike = None,
 ) -> Array:
     """An array of one value, whose dtype is the default."""
-    if isinstance(fill_value, int | float):
+    if isinstance(fill_value, int | float | complex):
         return _core.full(shape, fill_value, dtype, device)
     return _core.broadcast_to(asarray(fill_value, dtype, device=device), shape)
 
@@ -76,7 +76,7 @@ def full_like(
     device: DeviceLike = None,
 ) -> Array:
     """One value in the shape of `x`, and by default its dtype and device."""
-    if isinstance(fill_value, int | float):
+    if isinstance(fill_value, int | float | complex):
         return _core.full_like(x, fill_value, dtype, device)
     model = zeros_like(x, dtype, device=device)
     return full(model.shape, fill_value, model.dtype, device=model.device)
@@ -98,8 +98,8 @@ def arange(
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     /,
     num: int = 50,
     *,
@@ -107,8 +107,8 @@ def linspace(
     device: DeviceLike = None,
     endpoint: bool = True,
 ) -> Array:
-    """`num` evenly spaced values from `start` to `stop`."""
-    return _core.linspace(start, stop, num, endpoint, _or_float32(dtype), device)
+    """`num` evenly spaced values from `start` to `stop`: float32 or complex64 by default."""
+    return _core.linspace(start, stop, num, endpoint, dtype, device)
 
 
 def eye(
@@ -145,5 +145,5 @@ def astype(
 
 
 def bitcast(x: ArrayLike, dtype: DTypeLike, /) -> Array:
-    """The same bits as another dtype of the same size. Neither may be bool."""
+    """The same bits as another dtype of the same size. Neither may be bool or complex."""
     return _core.bitcast(x, dtype)

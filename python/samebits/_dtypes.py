@@ -62,12 +62,15 @@ float16 = DType(9, "float16", 2)
 bfloat16 = DType(10, "bfloat16", 2)
 float32 = DType(11, "float32", 4)
 float64 = DType(12, "float64", 8)
+complex64 = DType(13, "complex64", 8)
+complex128 = DType(14, "complex128", 16)
 
 SIGNED = (int8, int16, int32, int64)
 UNSIGNED = (uint8, uint16, uint32, uint64)
 INTEGERS = SIGNED + UNSIGNED
 FLOATS = (float16, bfloat16, float32, float64)
-ALL = (bool_, *INTEGERS, *FLOATS)
+COMPLEX = (complex64, complex128)
+ALL = (bool_, *INTEGERS, *FLOATS, *COMPLEX)
 
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _KINDS: dict[str, tuple[DType, ...]] = {
@@ -76,9 +79,10 @@ _KINDS: dict[str, tuple[DType, ...]] = {
     "unsigned integer": UNSIGNED,
     "integral": INTEGERS,
     "real floating": FLOATS,
-    "complex floating": (),
-    "numeric": INTEGERS + FLOATS,
+    "complex floating": COMPLEX,
+    "numeric": INTEGERS + FLOATS + COMPLEX,
 }
+_PARTS = {complex64: float32, complex128: float64}
 # Bits of the fraction, and the largest exponent.
 _FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, 1023)}
 
@@ -106,6 +110,8 @@ def find_dtype(spelling: object) -> DType | None:
         return _from_numpy(spelling)
     if spelling is float or (isinstance(spelling, str) and spelling == "float"):
         return float32
+    if spelling is complex or (isinstance(spelling, str) and spelling == "complex"):
+        return complex64
     if isinstance(spelling, str) and spelling in _BY_NAME:
         return _BY_NAME[spelling]
     if not isinstance(spelling, str | type):
@@ -159,8 +165,9 @@ class IntegerInfo:
 
 
 def finfo(type: DTypeLike | _core.Array, /) -> FloatInfo:
-    """The limits of a floating-point dtype, or of an array's."""
+    """The limits of a floating-point dtype, or of an array's. A complex one has its parts'."""
     dtype = _dtype_of(type)
+    dtype = _PARTS.get(dtype, dtype)
     if dtype not in FLOATS:
         raise ArgumentError(message(f"finfo: {dtype} is not a float.", "use iinfo for integers."))
     fraction, exponent = _FLOAT_FORMATS[dtype]
@@ -192,14 +199,14 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
     return to_dtype(dtype) is to_dtype(kind)
 
 
-def result_type(*arrays_and_dtypes: DTypeLike | _core.Array | float) -> DType:
+def result_type(*arrays_and_dtypes: DTypeLike | _core.Array | complex) -> DType:
     """The dtype that the arguments promote to. Python's numbers count by their kind alone."""
-    numbers = [x for x in arrays_and_dtypes if isinstance(x, int | float)]
-    dtypes = [_dtype_of(x) for x in arrays_and_dtypes if not isinstance(x, int | float)]
+    numbers = [x for x in arrays_and_dtypes if isinstance(x, int | float | complex)]
+    dtypes = [_dtype_of(x) for x in arrays_and_dtypes if not isinstance(x, int | float | complex)]
     if not dtypes:
         return _core.result_type(numbers)
     # Floats go first: uint64 and int64 have no common dtype until a float joins them.
-    dtypes.sort(key=lambda dtype: dtype not in FLOATS)
+    dtypes.sort(key=lambda dtype: dtype not in FLOATS + COMPLEX)
     promoted = functools.reduce(_core.promote_dtypes, dtypes)
     return functools.reduce(_core.promote_scalar, numbers, promoted)
 

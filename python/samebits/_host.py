@@ -33,7 +33,7 @@ def asarray(
 ) -> Array:
     """Copies a number, nested lists, a buffer, a NumPy array or an array to a device.
 
-    Python's floats give float32 and its ints int64; anything that has a dtype keeps it.
+    Python's numbers give int64, float32 or complex64; anything that has a dtype keeps it.
     `copy=False` returns `obj` itself, and so needs an array of that dtype and device.
     """
     target = None if dtype is None else to_dtype(dtype)
@@ -86,7 +86,7 @@ def from_host(obj: object, device: Device, dtype: DType | None) -> Array:
         ) from None
     except (TypeError, ValueError) as error:
         raise ArgumentError(
-            message(f"asarray: {error}", "pass real numbers, in lists of equal lengths.")
+            message(f"asarray: {error}", "pass numbers, in lists of equal lengths.")
         ) from None
     array = _core.from_buffer(_bytes_of(host), host.dtype, host.shape, device)
     if dtype is None or array.dtype is dtype:
@@ -106,12 +106,13 @@ def _to_host_array(obj: object, dtype: DType | None) -> np.ndarray:
         raise ArgumentTypeError(
             message(
                 f"asarray: a {type(obj).__name__} with elements of type {host.dtype} is not an "
-                "array of real numbers.",
-                "pass bools, integers or floats of at most 64 bits.",
+                "array of numbers.",
+                "pass bools, integers, floats or complex numbers, of at most 64 bits a part.",
             )
         )
     saturates = source in _dtypes.FLOATS and dtype in _dtypes.INTEGERS
-    if dtype is None or saturates or bfloat16 in (source, dtype):
+    loses_part = source in _dtypes.COMPLEX and dtype not in _dtypes.COMPLEX
+    if dtype is None or saturates or loses_part or bfloat16 in (source, dtype):
         dtype = source
     with np.errstate(all="ignore"):
         return np.asarray(
@@ -127,7 +128,7 @@ def _is_python_data(obj: object) -> bool:
         if not obj:
             return True
         obj = obj[0]
-    return isinstance(obj, int | float) and not isinstance(obj, np.generic)
+    return isinstance(obj, int | float | complex) and not isinstance(obj, np.generic)
 
 
 def _type_python_numbers(obj: object, inferred: np.ndarray, dtype: DType | None) -> np.ndarray:
@@ -135,8 +136,10 @@ def _type_python_numbers(obj: object, inferred: np.ndarray, dtype: DType | None)
     # NumPy takes integers that share no 64-bit dtype to float64 or to objects.
     if inferred.dtype == object:
         elements = list(inferred.flat)
-        if not all(isinstance(x, int | float) for x in elements):
+        if not all(isinstance(x, int | float | complex) for x in elements):
             return inferred
+        if any(isinstance(x, complex) for x in elements):
+            inferred = np.asarray(inferred, np.complex128)
         whole = all(isinstance(x, int) for x in elements)
     elif inferred.dtype == float64 and inferred.size and np.abs(inferred).max() >= 2.0**63:
         whole = all(isinstance(x, int) for x in np.asarray(obj, object).flat)
@@ -149,6 +152,9 @@ def _type_python_numbers(obj: object, inferred: np.ndarray, dtype: DType | None)
     if inferred.dtype == object or inferred.dtype == float64:
         with np.errstate(all="ignore"):
             return np.asarray(inferred, np.float32 if dtype is None else np.float64)
+    if inferred.dtype == np.complex128 and dtype is None:
+        with np.errstate(all="ignore"):
+            return np.asarray(inferred, np.complex64)
     return inferred
 
 
@@ -163,9 +169,10 @@ def _out_of_memory() -> Error:
 
 
 def read_bits(x: Array) -> np.ndarray:
-    """Computes `x`, and gives each element's bits as an unsigned integer."""
+    """Computes `x`, and gives each element's bits as an unsigned integer, unless it is complex."""
+    element = x.dtype.name if x.dtype in _dtypes.COMPLEX else f"u{x.dtype.itemsize}"
     try:
-        host = np.empty(x.shape, f"u{x.dtype.itemsize}")
+        host = np.empty(x.shape, element)
     except (MemoryError, ValueError) as error:
         raise _out_of_memory() from error
     _core.copy_to_buffer(x, _bytes_of(host))

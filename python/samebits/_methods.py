@@ -44,6 +44,14 @@ def _only_element(x: Array, error: type[Exception]) -> Any:
     return _core.call_with_default_flags(_host.to_builtin_dtype(x).item)
 
 
+def _only_real_element(x: Array) -> Any:
+    if x.dtype in _dtypes.COMPLEX:
+        raise ArgumentTypeError(
+            message(f"a {x.dtype} array is not a real number.", "take real(x), or use complex(x).")
+        )
+    return _only_element(x, ArgumentTypeError)
+
+
 class ArrayMethods:
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = 100  # Makes `numpy_array + x` call our operator.
@@ -78,6 +86,22 @@ class ArrayMethods:
     def mT(self: Any) -> Array:
         """The array with its last two axes swapped."""
         return _core.matrix_transpose(self)
+
+    @property
+    def real(self: Any) -> Array:
+        """The real part."""
+        return _core.real(self)
+
+    @property
+    def imag(self: Any) -> Array:
+        """The imaginary part."""
+        return _core.imag(self)
+
+    def conj(self: Any) -> Array:
+        """The complex conjugate."""
+        return _core.conj(self)
+
+    conjugate = conj
 
     @property
     def itemsize(self: Any) -> int:
@@ -145,11 +169,14 @@ class ArrayMethods:
     def __bool__(self: Any) -> bool:
         return bool(_only_element(self, ArgumentError))
 
+    def __complex__(self: Any) -> complex:
+        return complex(_only_element(self, ArgumentTypeError))
+
     def __float__(self: Any) -> float:
-        return float(_only_element(self, ArgumentTypeError))
+        return float(_only_real_element(self))
 
     def __int__(self: Any) -> int:
-        value = _only_element(self, ArgumentTypeError)
+        value = _only_real_element(self)
         try:
             return int(value)
         except (ValueError, OverflowError) as error:

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/locks.h"
+#include "graph/complex.h"
 #include "graph/store.h"
 #include "graph/structure.h"
 
@@ -30,7 +31,7 @@ Array add_shaped(const NodeRequest& request) {
 
 Array uniform(NodeKind kind, Bits bits, DType dtype, const Shape& shape, Device device) {
   const size_t width = dtype == DType::bool_ ? 1 : 8 * size_of(dtype);
-  expect(width == 64 || bits >> width == 0, "an element's bits are zero-extended");
+  expect(width >= 64 || bits >> width == 0, "an element's bits are zero-extended");
   return add_shaped(
       {.kind = kind, .dtype = dtype, .device = device, .shape = &shape, .payload = bits});
 }
@@ -86,7 +87,10 @@ Array map(Operation operation, DType dtype, const Array& a, const Array& b, cons
   const std::array<const Array*, 3> operands = {&a, &b, &c};
   const auto count = static_cast<size_t>(operand_count(operation));
   const DType last = operands[count - 1]->dtype();
-  expect(is_defined(operation, dtype, last), "a map's primitive exists for its dtypes");
+  if (is_complex(dtype) || is_complex(last)) {
+    require_partwise(operation, is_complex(last) ? last : dtype);
+  }
+  expect(is_defined(operation, real_dtype(dtype), real_dtype(last)), "a map's primitive exists for its dtypes");
   NodeRequest request = {
       .kind = NodeKind::map, .dtype = dtype, .device = a.device(), .operation = operation};
   for (size_t i = 0; i < operands.size(); ++i) {

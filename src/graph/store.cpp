@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/locks.h"
+#include "graph/complex.h"
 
 namespace samebits {
 namespace lazy {
@@ -191,10 +192,11 @@ Array handle_to(uint32_t id) {
 void refuse_float64(Device device) { lacks_float64.at(DeviceAccess::id(device)) = true; }
 
 Array add_node(const NodeRequest& request, Buffer buffer) {
-  if (request.dtype == DType::float64 && lacks_float64.at(DeviceAccess::id(request.device))) {
+  if (has_parts(request)) return add_complex_node(request, std::move(buffer));
+  if (real_dtype(request.dtype) == DType::float64 && lacks_float64.at(DeviceAccess::id(request.device))) {
     throw Error(
-        ErrorKind::type, "WebGPU has no float64.",
-        R"(convert the data to float32 before it goes to this device, or use "cpu" or "cuda".)");
+        ErrorKind::type, "WebGPU has no float64 or complex128.",
+        R"(convert the data to float32 or complex64 before it goes there, or use "cpu" or "cuda".)");
   }
   Unknowns unknowns = request.unknowns;
   for (const uint32_t operand : request.operands) {

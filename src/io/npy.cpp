@@ -23,8 +23,8 @@ constexpr size_t kLongestHeader = size_t{1} << 20;
 constexpr size_t kAlignment = 64;
 
 /// In the order of DType. NumPy has no bfloat16: "<V2" is what it writes for that of ml_dtypes.
-constexpr std::array<std::string_view, 13> kDescriptions = {
-    "|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<V2", "<f4", "<f8"};
+constexpr std::array<std::string_view, 15> kDescriptions = {
+    "|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<V2", "<f4", "<f8", "<c8", "<c16"};
 
 struct Header {
   DType dtype;
@@ -78,7 +78,7 @@ class HeaderParser {
       }
     }
     file_.refuse(fmt::format("its dtype {} is not supported", io::quoted_excerpt(description)),
-                 "convert it in NumPy to bool, an integer, float16, float32 or float64.");
+                 "convert it in NumPy to bool, an integer, or a float or complex number of at most 64 bits a part.");
   }
 
   /// Items between brackets, with commas between them and perhaps after the last.
@@ -158,7 +158,7 @@ std::string_view find_header(const io::InputFile& file) {
 Array from_big_endian(std::span<const std::byte> bytes, DType dtype, const Shape& shape,
                       Device device) {
   std::vector<std::byte> swapped = io::host_buffer(bytes.size());
-  const size_t mirror = size_of(dtype) - 1;
+  const size_t mirror = size_of(real_dtype(dtype)) - 1;
   for (size_t index = 0; index < bytes.size(); ++index) swapped[index] = bytes[index ^ mirror];
   return from_bytes(swapped, dtype, shape, device);
 }

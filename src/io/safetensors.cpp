@@ -21,9 +21,9 @@ constexpr size_t kLengthWidth = 8;
 constexpr size_t kLongestHeader = 100'000'000;  // The format's own limit.
 constexpr std::string_view kMetadata = "__metadata__";
 
-/// In the order of DType.
-constexpr std::array<std::string_view, 13> kDTypeNames = {
-    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
+/// In the order of DType. The format has no complex128.
+constexpr std::array<std::string_view, 14> kDTypeNames = {
+    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64", "C64"};
 
 struct Entry {
   std::string name;
@@ -144,6 +144,12 @@ std::map<std::string, Array> load_safetensors(const std::string& path, Device de
 }
 
 void save(const std::string& path, const std::map<std::string, Array>& arrays) {
+  for (const auto& [name, array] : arrays) {
+    if (array.dtype() != DType::complex128) continue;
+    throw Error(ErrorKind::type,
+                fmt::format("save: {} is complex128, which safetensors lacks.", quoted_name(name)),
+                "convert it to complex64, save its real and imaginary parts, or use .npy.");
+  }
   std::string header = "{";
   std::vector<Array> ordered;
   uint64_t offset = 0;

@@ -23,6 +23,7 @@ void fail(ErrorKind kind, Name name, std::string_view cause, std::string_view fi
 }
 
 void fail_dtype(Name name, DType dtype, std::string_view wanted) {
+  require_real(name, dtype);  // No astype converts that.
   fail(ErrorKind::type, name, fmt::format("{} is not supported", name_of(dtype)),
        fmt::format("use {}; astype converts an array", wanted));
 }
@@ -33,6 +34,12 @@ void require_integer(Name name, DType dtype) {
 
 void require_float(Name name, DType dtype) {
   if (!is_float(dtype)) fail_dtype(name, dtype, "a float dtype");
+}
+
+void require_real(Name name, DType dtype) {
+  if (!is_complex(dtype)) return;
+  fail(ErrorKind::type, name, fmt::format("{} is not supported", name_of(dtype)),
+       "use real numbers, such as real(x), imag(x) or abs(x)");
 }
 
 void require_rank(Name name, const Array& x, int least) {
@@ -126,6 +133,7 @@ Shape common_shape(Name name, const Shape& a, const Shape& b) {
 DType common_dtype(Name name, DType a, DType b) {
   if (a == b || b == DType::bool_) return a;
   if (a == DType::bool_) return b;
+  if (is_complex(a) || is_complex(b)) return std::max(complex_dtype(a), complex_dtype(b));
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
   if (is_half(a) && is_half(b)) return DType::float32;
   if (is_signed_integer(a) == is_signed_integer(b)) return size_of(a) > size_of(b) ? a : b;

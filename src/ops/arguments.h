@@ -23,6 +23,8 @@ using Name = std::string_view;
 
 void require_integer(Name name, DType dtype);
 void require_float(Name name, DType dtype);
+/// Refuses a complex dtype.
+void require_real(Name name, DType dtype);
 void require_rank(Name name, const Array& x, int least);
 void require_same_device(Name name, const Array& a, const Array& b);
 /// The devices that it last refused on this thread, if it has since the previous call.
@@ -45,7 +47,9 @@ bool broadcast_together(const Shape& a, const Shape& b);
 Shape common_shape(Name name, const Shape& a, const Shape& b);
 DType common_dtype(Name name, DType a, DType b);
 
-/// The dtype of a quotient or an elementary function: float32 unless `dtype` is a float.
-constexpr DType float_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::float32; }
+constexpr bool is_inexact(DType dtype) { return is_float(real_dtype(dtype)); }
+
+/// The dtype of a quotient or an elementary function: float32 for bools and integers.
+constexpr DType float_dtype(DType dtype) { return is_inexact(dtype) ? dtype : DType::float32; }
 
 }  // namespace samebits::ops

@@ -2,6 +2,7 @@
 
 #include <samebits/ops.h>
 
+#include "ops/complex.h"
 #include "ops/elementwise.h"
 #include "ops/fast.h"
 #include "ops/scalars.h"
@@ -12,8 +13,28 @@ using namespace ops;
 
 namespace {
 
+/// A real factor or divisor scales each part, so that no infinity meets a zero of its making.
+Array on_complex(Name name, const Operand& a, const Operand& b, DType dtype, Operation operation) {
+  const Elementwise operands(name, {&a, &b});
+  if (operation == Operation::add || operation == Operation::subtract) {
+    return apply(operation, operands.word(a, dtype), operands.word(b, dtype)).array();
+  }
+  const auto is_real = [&](const Operand& x) { return !is_complex(common_dtype(name, {&x})); };
+  const auto parts = [&](const Operand& x) { return Complex::of(operands.array(x, dtype)); };
+  const auto scale = [&](const Operand& z, const Operand& by) {
+    const Word factor = operands.word(by, real_dtype(dtype));
+    return parts(z).each([&](const Word& part) { return apply(operation, part, factor); }).array();
+  };
+  if (is_real(b)) return scale(a, b);
+  if (operation == Operation::divide) return (parts(a) / parts(b)).array();
+  return is_real(a) ? scale(b, a) : (parts(a) * parts(b)).array();
+}
+
 /// One primitive, or what the `fast` tier's rules make of it.
 Array on_numbers(Name name, const Operand& a, const Operand& b, DType dtype, Operation operation) {
+  if (is_complex(dtype) && operation <= Operation::divide) {
+    return on_complex(name, a, b, dtype, operation);
+  }
   return on_words(name, a, b, dtype, [operation](const Word& x, const Word& y) {
     if (operation == Operation::add || operation == Operation::subtract)
       return add_contracted(operation, x, y);
@@ -50,13 +71,15 @@ Word half_fma(const Word& a, const Word& b, const Word& c) {
 Word ceiling(const Word& x) { return floor(-x) * -1; }
 
 template <typename Formula>
-Array to_whole(const Array& x, Formula formula) {
+Array to_whole(Name name, const Array& x, Formula formula) {
+  require_real(name, x.dtype());
   return is_float(x.dtype()) ? narrow(formula(widen(x)), x.dtype()) : x;
 }
 
 /// A bound of `clip` in the dtype of `x`. An integer scalar outside that dtype saturates.
 Operand bound_for(const Array& x, const Operand& bound) {
   const DType dtype = x.dtype();
+  require_real("clip", common_dtype("clip", {&bound}));
   if (!is_float(dtype) && is_float(common_dtype("clip", {&bound}))) {
     fail(ErrorKind::type, "clip", fmt::format("an array of {} has a float bound", name_of(dtype)),
          "give integer bounds, or convert the array with astype");
@@ -89,6 +112,7 @@ Array divide(const Operand& a, const Operand& b) {
 
 Array fma(const Operand& a, const Operand& b, const Operand& c) {
   const DType dtype = common_dtype("fma", {&a, &b, &c});
+  require_real("fma", dtype);
   const Elementwise operands("fma", {&a, &b, &c});
   const Word x = operands.word(a, dtype);
   const Word y = operands.word(b, dtype);
@@ -106,6 +130,7 @@ Array minimum(const Operand& a, const Operand& b) {
 }
 
 Array clip(const Array& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
+  require_real("clip", x.dtype());
   Array clipped = x;
   if (min) clipped = promoted("clip", x, bound_for(x, *min), Operation::maximum, Operation::bit_or);
   if (max) {
@@ -116,9 +141,26 @@ Array clip(const Array& x, const std::optional<Operand>& min, const std::optiona
 
 Array copysign(const Operand& magnitude, const Operand& sign) {
   const DType dtype = common_float_dtype("copysign", magnitude, sign);
+  require_real("copysign", dtype);
   const Elementwise operands("copysign", {&magnitude, &sign});
   const Word kept = to_bits(operands.array(magnitude, dtype)) & (sign_bit(dtype) - 1);
   return with_bits(kept | (to_bits(operands.array(sign, dtype)) & sign_bit(dtype)), dtype);
+}
+
+Array nextafter(const Operand& from, const Operand& toward) {
+  const DType dtype = common_float_dtype("nextafter", from, toward);
+  require_real("nextafter", dtype);
+  const Math exact(Tier::exact);
+  const Elementwise operands("nextafter", {&from, &toward});
+  const Array start = operands.array(from, dtype);
+  const Array goal = operands.array(toward, dtype);
+  const Word x = widen(start);
+  const Word y = widen(goal);
+  const Word bits = to_bits(start);
+  const Word step = select((x < y) ^ (x > 0), bits - 1, bits + 1);
+  const Word next = select(x == 0, (to_bits(goal) & sign_bit(dtype)) | 1, step);
+  const Word stays = select(x == y, to_bits(goal), canonical_nan(dtype));
+  return with_bits(select((x < y) | (x > y), next, stays), dtype);
 }
 
 // Widening a half is arithmetic, so the sign of one is changed on its bits.
@@ -127,13 +169,14 @@ Array negative(const Array& x) {
   const DType dtype = x.dtype();
   refuse_bool("negative", dtype);
   if (is_half(dtype)) return with_bits(to_bits(x) ^ sign_bit(dtype), dtype);
-  return narrow(is_float(dtype) ? -Word(x) : 0 - widen(x), dtype);
+  return narrow(is_inexact(dtype) ? -Word(x) : 0 - widen(x), dtype);
 }
 
 Array abs(const Array& x) {
   const DType dtype = x.dtype();
   if (is_half(dtype)) return with_bits(to_bits(x) & (sign_bit(dtype) - 1), dtype);
   if (is_float(dtype)) return abs(Word(x)).array();
+  if (is_complex(dtype)) return hypot(real(x), imag(x));
   if (!is_signed_integer(dtype)) return x;
   const Word word = widen(x);
   return narrow(maximum(word, 0 - word), dtype);
@@ -147,6 +190,7 @@ Array positive(const Array& x) {
 Array sign(const Array& x) {
   const DType dtype = x.dtype();
   refuse_bool("sign", dtype);
+  if (is_complex(dtype)) return sign(Complex::of(x)).array();
   const Word word = widen(x);
   if (is_unsigned_integer(dtype)) return narrow(minimum(word, 1), dtype);
   if (is_integer(dtype)) return narrow(maximum(minimum(word, 1), -1), dtype);
@@ -155,30 +199,25 @@ Array sign(const Array& x) {
 }
 
 Array square(const Array& x) {
+  if (is_complex(x.dtype())) return multiply(x, x);
   const Word word = widen(x);
   return narrow(word * word, numeric_dtype(x.dtype()));
 }
 
 Array reciprocal(const Array& x) { return divide(1, x); }
 
-Array sqrt(const Array& x) {
-  const DType dtype = float_dtype(x.dtype());
-  const Word word = widen(astype(x, dtype));
-  return narrow(approximates(word) ? apply(Operation::rough_sqrt, word) : sqrt(word), dtype);
-}
-
 Array floor(const Array& x) {
-  return to_whole(x, [](const Word& word) { return floor(word); });
+  return to_whole("floor", x, [](const Word& word) { return floor(word); });
 }
 
-Array ceil(const Array& x) { return to_whole(x, ceiling); }
+Array ceil(const Array& x) { return to_whole("ceil", x, ceiling); }
 
 Array trunc(const Array& x) {
-  return to_whole(x, [](const Word& word) { return select(word < 0, ceiling(word), floor(word)); });
+  return to_whole("trunc", x, [](const Word& word) { return select(word < 0, ceiling(word), floor(word)); });
 }
 
 Array round(const Array& x) {
-  return to_whole(x, [](const Word& word) { return round(word); });
+  return is_inexact(x.dtype()) ? narrow(round(widen(x)), x.dtype()) : x;
 }
 
 }  // namespace samebits

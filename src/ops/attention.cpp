@@ -222,6 +222,7 @@ Array nn::attention(const Array& q, const Array& k, const Array& v,
   }
   const DType dtype = elementary_dtype(
       kName, common_dtype(kName, common_dtype(kName, q.dtype(), k.dtype()), v.dtype()));
+  if (dtype == DType::float64) fail_dtype(kName, dtype, "float32 or a half type");
   const Heads heads(q, k, v);
   const int64_t rows = q.shape()[q.ndim() - 2];
   const int64_t length = k.shape()[k.ndim() - 2];

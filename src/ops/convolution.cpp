@@ -128,6 +128,7 @@ Array conv2d(const Array& x, const Array& w, Pair stride, const Padding& padding
 Array max_pool2d(const Array& x, Pair window, std::optional<Pair> stride, const Padding& padding) {
   constexpr Name kName = "max_pool2d";
   require_image(kName, x, "the input", kImageAxes);
+  require_real(kName, x.dtype());
   const Windows windows(kName, x, window, stride.value_or(window), padding);
   return max(windows.padded_with(least_value(x.dtype(), x.device())), {3, 4});
 }

@@ -165,23 +165,33 @@ Array arange(Scalar stop, std::optional<DType> dtype, Device device) {
 }
 
 Array arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Device device) {
+  for (const Scalar& each : {start, stop, step}) require_real("arange", default_dtype(each));
   if (step.real() == 0) {
     fail(ErrorKind::value, "arange", "the step is 0", "give a positive or a negative step");
   }
   const auto is_real = [](Scalar value) { return value.kind() == Scalar::Kind::real; };
   if (is_real(start) || is_real(stop) || is_real(step)) {
-    return real_range(start.real(), stop.real(), step.real(), dtype.value_or(DType::float32),
-                      device);
+    const DType result = dtype.value_or(DType::float32);
+    return astype(real_range(start.real(), stop.real(), step.real(), real_dtype(result), device),
+                  result);
   }
   return integer_range(start, stop, step, dtype.value_or(DType::int64), device);
 }
 
 Array linspace(Scalar start, Scalar stop, int64_t num, bool endpoint, std::optional<DType> dtype,
                Device device) {
-  const DType result = dtype.value_or(DType::float32);
-  require_float("linspace", result);
+  const DType given = result_type(result_type(DType::float32, start), stop);
+  const DType result = dtype.value_or(given);
+  require_float("linspace", real_dtype(result));
   require_shape("linspace", {num});
-  return evenly_spaced(start.real(), stop.real(), num, endpoint, result, device);
+  const auto part = [&](double from, double to) {
+    return evenly_spaced(from, to, num, endpoint, real_dtype(result), device);
+  };
+  if (is_complex(result)) {
+    return make_complex(part(start.real(), stop.real()), part(start.imag(), stop.imag()));
+  }
+  require_real("linspace to a real dtype", given);
+  return part(start.real(), stop.real());
 }
 
 Array eye(int64_t rows, std::optional<int64_t> columns, int64_t k, DType dtype, Device device) {

@@ -2,6 +2,8 @@
 
 #include <samebits/ops.h>
 
+#include "graph/complex.h"
+#include "ops/complex.h"
 #include "ops/elementwise.h"
 #include "ops/scalars.h"
 
@@ -38,12 +40,28 @@ Word saturate_to_narrow(const Word& real, DType integer) {
   return minimum(maximum(real.cast(DType::int32), least), greatest);
 }
 
+Array convert_real(const Array& x, DType dtype) {
+  const DType from = x.dtype();
+  if (from == dtype) return x;
+  const Word source(x);
+  if (is_defined(Operation::cast, dtype, from)) return source.cast(dtype).array();
+  if (from == DType::bool_) {
+    return select(source, source.constant(1, dtype), source.constant(0, dtype)).array();
+  }
+  if (is_half(dtype)) return narrow(toward_half(x, dtype), dtype);
+  if (is_integer(dtype) && !is_word(dtype)) {
+    return narrow(saturate_to_narrow(widen(x), dtype), dtype);
+  }
+  return narrow(widen(x), dtype);
+}
+
 }  // namespace
 
 DType result_type(DType a, DType b) { return common_dtype("result_type", a, b); }
 
 DType result_type(DType a, Scalar b) {
-  const bool keeps = is_float(a) || (is_integer(a) && b.kind() != Scalar::Kind::real);
+  if (b.kind() == Scalar::Kind::complex) return complex_dtype(a);
+  const bool keeps = is_inexact(a) || (is_integer(a) && b.kind() != Scalar::Kind::real);
   return keeps ? a : default_dtype(b);
 }
 
@@ -67,19 +85,23 @@ bool can_cast(DType from, DType to) {
 Array astype(const Array& x, DType dtype) {
   const DType from = x.dtype();
   if (from == dtype) return x;
-  const Word source(x);
-  if (is_defined(Operation::cast, dtype, from)) return source.cast(dtype).array();
-  if (from == DType::bool_) {
-    return select(source, source.constant(1, dtype), source.constant(0, dtype)).array();
+  if (is_complex(dtype)) {
+    const DType part = real_dtype(dtype);
+    const Array second = is_complex(from) ? convert_real(imag(x), part) : zeros_like(x, part);
+    return lazy::from_parts(convert_real(real(x), part), second);
   }
-  if (is_half(dtype)) return narrow(toward_half(x, dtype), dtype);
-  if (is_integer(dtype) && !is_word(dtype)) {
-    return narrow(saturate_to_narrow(widen(x), dtype), dtype);
+  if (is_complex(from)) {
+    if (dtype == DType::bool_) return (~is_zero(Complex::of(x))).array();
+    fail(ErrorKind::type, "astype",
+         fmt::format("{} would lose its imaginary part in {}", name_of(from), name_of(dtype)),
+         "take real(x) or abs(x) first");
   }
-  return narrow(widen(x), dtype);
+  return convert_real(x, dtype);
 }
 
 Array bitcast(const Array& x, DType dtype) {
+  require_real("bitcast", x.dtype());
+  require_real("bitcast", dtype);
   if (x.dtype() != dtype && !is_defined(Operation::bitcast, dtype, x.dtype())) {
     fail(ErrorKind::type, "bitcast",
          fmt::format("{} cannot be read as {}", name_of(x.dtype()), name_of(dtype)),

@@ -6,7 +6,9 @@
 
 #include <cmath>
 
+#include "ops/complex.h"
 #include "ops/elementwise.h"
+#include "ops/fast.h"
 #include "ops/scalars.h"
 
 namespace samebits {
@@ -14,17 +16,17 @@ namespace samebits {
 using namespace ops;
 
 DType ops::elementary_dtype(Name name, DType dtype) {
-  if (dtype == DType::float64) fail_dtype(name, dtype, "float32 or a half type");
+  require_real(name, dtype);
   return float_dtype(dtype);
 }
 
 namespace {
 
-/// Squares and multiplies, from the exponent's lowest bit.
-Word repeated_product(Word base, uint64_t exponent) {
-  if (exponent == 0) return base.constant(1);
+/// Squares and multiplies, from the lowest bit of an exponent that is not zero.
+template <typename Number>
+Number repeated_product(Number base, uint64_t exponent) {
   for (; exponent % 2 == 0; exponent /= 2) base = base * base;
-  Word product = base;
+  Number product = base;
   while ((exponent /= 2) != 0) {
     base = base * base;
     if (exponent % 2 != 0) product = product * base;
@@ -39,6 +41,7 @@ bool is_small_whole(double exponent) {
 
 Word small_power(const Word& base, int exponent) {
   if (exponent == -1) return 1 / base;
+  if (exponent == 0) return base.constant(1);
   if (exponent == 1) return base * 1;  // Makes a NaN canonical.
   return repeated_product(base, exponent);
 }
@@ -65,31 +68,92 @@ uint64_t natural_exponent(Scalar exponent, DType dtype) {
   return exponent.low_bits();
 }
 
+/// Up to this size, a whole exponent multiplies, which is more accurate than a logarithm.
+constexpr double kLargestComplexPower = 100;
+
+Array complex_power(const Elementwise& operands, const Operand& base, const Operand& exponent,
+                    DType dtype) {
+  const Math exact(Tier::exact);
+  const Complex z = Complex::of(operands.array(base, dtype));
+  const Scalar* scalar = exponent.scalar();
+  const double count = scalar != nullptr && scalar->imag() == 0 ? std::abs(scalar->real()) : kNan;
+  if (count != std::floor(count) || count > kLargestComplexPower) {
+    return complex::pow(z, Complex::of(operands.array(exponent, dtype))).array();
+  }
+  const Complex one = Complex::of(operands.array(1, dtype));
+  if (count == 0) return one.array();
+  return repeated_product(scalar->real() < 0 ? one / z : z, static_cast<uint64_t>(count)).array();
+}
+
+using RealFunction = Word (*)(const Word&);
+using ComplexFunction = Complex (*)(const Complex&);
+
+/// A function whose real form has rules in the `fast` tier, or needs none to be kept from it.
+Array in_any_tier(Name name, const Array& x, RealFunction real, ComplexFunction complex) {
+  if (!is_complex(x.dtype())) return on_floats(name, x, real);
+  const Math exact(Tier::exact);
+  return complex(Complex::of(x)).array();
+}
+
+Array exactly(Name name, const Array& x, RealFunction real, ComplexFunction complex) {
+  const Math exact(Tier::exact);
+  return in_any_tier(name, x, real, complex);
+}
+
+Array exactly(Name name, const Operand& a, const Operand& b,
+              Word (*function)(const Word&, const Word&)) {
+  const Math exact(Tier::exact);
+  return on_words(name, a, b, common_float_dtype(name, a, b), function);
+}
+
+Word square_root(const Word& x) {
+  return approximates(x) ? apply(Operation::rough_sqrt, x) : sqrt(x);
+}
+
 }  // namespace
 
 Array pow(const Operand& base, const Operand& exponent) {
   const DType dtype = numeric_dtype(common_dtype("pow", {&base, &exponent}));
   const Elementwise operands("pow", {&base, &exponent});
+  if (is_complex(dtype)) return complex_power(operands, base, exponent, dtype);
   const Word x = operands.word(base, dtype);
   if (const Scalar* scalar = exponent.scalar()) {
     if (is_integer(dtype)) {
-      return narrow(repeated_product(x, natural_exponent(*scalar, dtype)), dtype);
+      const uint64_t count = natural_exponent(*scalar, dtype);
+      return narrow(count == 0 ? x.constant(1) : repeated_product(x, count), dtype);
     }
     if (is_small_whole(scalar->real())) {
       return narrow(small_power(x, static_cast<int>(scalar->real())), dtype);
     }
   }
   const Word y = operands.word(exponent, dtype);
-  if (is_integer(dtype)) return narrow(integer_power(x, y, width_of(dtype)), dtype);
-  const DType result = elementary_dtype("pow", dtype);
-  return narrow(pow(x, y), result);
+  return narrow(is_integer(dtype) ? integer_power(x, y, width_of(dtype)) : pow(x, y), dtype);
 }
 
-Array exp(const Array& x) { return in_float32("exp", x, ops::exp); }
-Array log(const Array& x) { return in_float32("log", x, ops::log); }
-Array sin(const Array& x) { return in_float32("sin", x, ops::sin); }
-Array cos(const Array& x) { return in_float32("cos", x, ops::cos); }
-Array tanh(const Array& x) { return in_float32("tanh", x, ops::tanh); }
-Array erf(const Array& x) { return in_float32("erf", x, ops::erf); }
+Array sqrt(const Array& x) { return in_any_tier("sqrt", x, square_root, complex::sqrt); }
+Array exp(const Array& x) { return in_any_tier("exp", x, ops::exp, complex::exp); }
+Array log(const Array& x) { return in_any_tier("log", x, ops::log, complex::log); }
+Array sin(const Array& x) { return in_any_tier("sin", x, ops::sin, complex::sin); }
+Array cos(const Array& x) { return in_any_tier("cos", x, ops::cos, complex::cos); }
+Array tanh(const Array& x) { return in_any_tier("tanh", x, ops::tanh, complex::tanh); }
+Array erf(const Array& x) { return on_floats("erf", x, ops::erf); }
+
+Array expm1(const Array& x) { return exactly("expm1", x, ops::expm1, complex::expm1); }
+Array log1p(const Array& x) { return exactly("log1p", x, ops::log1p, complex::log1p); }
+Array log2(const Array& x) { return exactly("log2", x, ops::log2, complex::log2); }
+Array log10(const Array& x) { return exactly("log10", x, ops::log10, complex::log10); }
+Array tan(const Array& x) { return exactly("tan", x, ops::tan, complex::tan); }
+Array asin(const Array& x) { return exactly("asin", x, ops::asin, complex::asin); }
+Array acos(const Array& x) { return exactly("acos", x, ops::acos, complex::acos); }
+Array atan(const Array& x) { return exactly("atan", x, ops::atan, complex::atan); }
+Array sinh(const Array& x) { return exactly("sinh", x, ops::sinh, complex::sinh); }
+Array cosh(const Array& x) { return exactly("cosh", x, ops::cosh, complex::cosh); }
+Array asinh(const Array& x) { return exactly("asinh", x, ops::asinh, complex::asinh); }
+Array acosh(const Array& x) { return exactly("acosh", x, ops::acosh, complex::acosh); }
+Array atanh(const Array& x) { return exactly("atanh", x, ops::atanh, complex::atanh); }
+
+Array atan2(const Operand& y, const Operand& x) { return exactly("atan2", y, x, ops::atan2); }
+Array hypot(const Operand& a, const Operand& b) { return exactly("hypot", a, b, ops::hypot); }
+Array logaddexp(const Operand& a, const Operand& b) { return exactly("logaddexp", a, b, ops::logaddexp); }
 
 }  // namespace samebits

@@ -11,7 +11,7 @@ DType common_dtype(Name name, std::span<const Operand* const> operands) {
   for (const bool floats : {true, false}) {
     for (const Operand* operand : operands) {
       if (operand->scalar() == nullptr && !lazy::is_weak(operand->array()) &&
-          is_float(operand->array().dtype()) == floats) {
+          is_inexact(operand->array().dtype()) == floats) {
         dtype = common_dtype(name, dtype, operand->array().dtype());
       }
     }
@@ -27,7 +27,7 @@ DType common_dtype(Name name, std::span<const Operand* const> operands) {
 }
 
 DType common_float_dtype(Name name, const Operand& a, const Operand& b) {
-  const bool any_float = is_float(common_dtype(name, {&a})) || is_float(common_dtype(name, {&b}));
+  const bool any_float = is_inexact(common_dtype(name, {&a})) || is_inexact(common_dtype(name, {&b}));
   return any_float ? common_dtype(name, {&a, &b}) : DType::float32;
 }
 

@@ -15,7 +15,7 @@ inline DType common_dtype(Name name, Operands operands) {
   return common_dtype(name, std::span(operands.begin(), operands.size()));
 }
 
-/// The float in which two operands are divided: float32 unless one of them is a float array.
+/// The dtype in which two operands are divided: float32 if both are bools or integers.
 DType common_float_dtype(Name name, const Operand& a, const Operand& b);
 
 /// The shape and the device that the operands of one elementwise operation share.
@@ -36,9 +36,10 @@ class Elementwise {
   Shape shape_;
 };
 
-/// Applies `formula` to the words of two operands converted to `dtype`, and narrows the result.
+/// Applies `formula` to the words of two real operands converted to `dtype`, and narrows the result.
 template <typename Formula>
 Array on_words(Name name, const Operand& a, const Operand& b, DType dtype, Formula formula) {
+  require_real(name, dtype);
   const Elementwise operands(name, {&a, &b});
   return narrow(formula(operands.word(a, dtype), operands.word(b, dtype)), dtype);
 }

@@ -1,105 +1,87 @@
-// exp and log, and the functions that are made of them.
+// exp, and the functions that are made of it.
 
 #include <numbers>
+#include <vector>
 
 #include "ops/coefficients.h"
 #include "ops/elementary.h"
 #include "ops/fast.h"
-#include "ops/pair.h"
 
 namespace samebits::ops {
 namespace {
 
-constexpr double kLn2High = high_part(std::numbers::ln2);
-constexpr double kLn2Low = low_part(std::numbers::ln2);
-
-constexpr int kFractionBits = 23;
-constexpr int kExponentBias = 127;
-
-/// Adding this rounds a small float to a whole number, which then stands in the sum's low bits.
-constexpr double kRounder = 0x1.8p23;
-constexpr int32_t kRounderBits = 0x4B400000;
-
 /// Beyond this size of argument, exp is zero or infinite.
-constexpr double kExpLimit = 128;
+double exp_limit(const Word& x) { return FloatFormat(x).bias + 1; }
 
 /// An argument of exp as `whole * ln(2) + rest`.
 struct Reduced {
   Word whole;
-  Word rest;    ///< Exact, but still without the part `whole * kLn2Low`.
-  Word biased;  ///< A uint32 whose low bits are `whole` plus the bias asked for.
+  Word rest;     ///< Exact, but still without `whole` times the low part of ln(2).
+  Word rounded;  ///< Its low bits are `whole` plus the bias asked for.
 };
 
 Reduced reduce_by_ln2(const Word& x, int bias) {
-  const Word rounded = fma(x, std::numbers::log2e, kRounder + bias);
-  const Word whole = rounded - (kRounder + bias);
-  return {whole, fma(whole, -kLn2High, x), rounded.bitcast(DType::uint32)};
+  const double rounder = FloatFormat(x).rounder() + bias;
+  const Word rounded = fma(x, std::numbers::log2e, rounder);
+  const Word whole = rounded - rounder;
+  return {whole, fma(whole, -kLn2.like(x)[0], x), rounded};
+}
+
+/// What `rest` still lacks, plus `addend`.
+Word plus_low_part(const Word& whole, const Word& addend) {
+  return fma(whole, -kLn2.like(whole)[1], addend);
 }
 
 /// `scale * exp(x)` for |x| <= ln(2) / 2. The scale is a power of two, which costs nothing.
-Word exp_near_zero(const Word& x, float scale) {
-  std::array<float, kExp.size() + 2> coefficients = {scale, scale};
-  for (size_t i = 0; i < kExp.size(); ++i) coefficients[i + 2] = kExp[i] * scale;
+Word exp_near_zero(const Word& x, double scale) {
+  std::vector<double> coefficients = {scale, scale};
+  for (const double coefficient : kExp.like(x)) coefficients.push_back(coefficient * scale);
   return polynomial(x, coefficients);
 }
 
 /// `exp(x + *correction)`, where the correction, if any, is tiny.
 Word exp_corrected(const Word& x, const Word* correction) {
-  const auto [whole, rest, biased] =
-      reduce_by_ln2(minimum(maximum(x, -kExpLimit), kExpLimit), 2 * kExponentBias);
-  const Word small =
-      correction != nullptr ? rest + fma(whole, -kLn2Low, *correction) : fma(whole, -kLn2Low, rest);
+  const FloatFormat format(x);
+  const auto [whole, rest, rounded] =
+      reduce_by_ln2(minimum(maximum(x, -exp_limit(x)), exp_limit(x)), 2 * format.bias);
+  const Word small = correction != nullptr ? rest + plus_low_part(whole, *correction)
+                                           : plus_low_part(whole, rest);
   // Each half of 2^whole is a normal number, so only the last product rounds.
-  const Word half = (biased >> 1) << kFractionBits;
-  const Word other_half = (biased << kFractionBits) - half;
-  return exp_near_zero(small, 1) * half.bitcast(DType::float32) *
-         other_half.bitcast(DType::float32);
+  const Word biased = rounded.bitcast(format.unsigned_bits);
+  const Word half = (biased >> 1) << format.fraction;
+  const Word other_half = (biased << format.fraction) - half;
+  return exp_near_zero(small, 1) * half.bitcast(x.dtype()) * other_half.bitcast(x.dtype());
 }
 
 /// `2^(whole + rest)`, where the low bits of `rounded` are `whole` with the exponent's bias.
-Word power_of_two(const Word& rounded, const Word& rest, std::span<const float> coefficients) {
-  return fma(polynomial(rest, coefficients), rest, 1) *
-         (rounded.bitcast(DType::uint32) << kFractionBits).bitcast(DType::float32);
+Word exp2_from(const Word& rounded, const Word& rest, const Table& coefficients) {
+  return fma(polynomial(rest, coefficients), rest, 1) * rounded_power_of_two(rounded);
 }
 
 Word rough_exp(const Word& x) { return apply(Operation::rough_exp2, x * std::numbers::log2e); }
 
-/// A positive finite number as `2^exponent * (1 + fraction)`. Both are floats.
-struct Normalised {
-  Word exponent;
-  Word fraction;
+/// An exponential as `2^whole * (1 + excess)`, with an excess that is accurate however small.
+struct Growth {
+  Pair excess;
+  Word whole;
+
+  [[nodiscard]] Pair significand() const {
+    const Pair total = exact_ordered_sum(whole.constant(1), excess.high);
+    return {total.high, total.low + excess.low};
+  }
 };
 
-/// `1 + fraction` lies between the float with the bits `least` and twice that.
-Normalised normalise(const Word& x, int32_t least) {
-  const Word is_subnormal = x < 0x1p-126;
-  const Word bits = select(is_subnormal, x * 0x1p23, x).bitcast(DType::int32);
-  const Word exponent = (bits - least) >> kFractionBits;
-  const Word significand = (bits - (exponent << kFractionBits)).bitcast(DType::float32);
-  const Word offset = select(is_subnormal, x.constant(kRounder + kFractionBits), kRounder);
-  return {(exponent + kRounderBits).bitcast(DType::float32) - offset, significand - 1};
+Growth growth_of(const Pair& x) {
+  // Even the least subnormal times exp(limit) overflows.
+  const double limit = 1.6 * exp_limit(x.high);
+  const auto [whole, rest, rounded] = reduce_by_ln2(minimum(maximum(x.high, -limit), limit), 0);
+  const Pair r = exact_sum(rest, plus_low_part(whole, select(abs(x.high) < limit, x.low, 0)));
+  const Word tail = fma(r.high * r.high, polynomial(r.high, kExpm1), fma(r.low, r.high, r.low));
+  return {exact_ordered_sum(r.high, tail), whole};
 }
 
-/// `regular` where `x` is positive and finite, and else the logarithm of `x`.
-Word with_log_special_cases(const Word& x, const Word& regular) {
-  const Word not_positive = select(x == 0, x.constant(-kInfinity), kNan);
-  return select(x > 0, select(x < kInfinity, regular, kInfinity), not_positive);
-}
-
-/// The logarithm of a positive finite number to about 33 bits, as 2 atanh(f / (2 + f)).
-Pair precise_log(const Word& x) {
-  constexpr int32_t kRootOfHalf = 0x3F3504F3;
-  const auto [exponent, f] = normalise(x, kRootOfHalf);
-  const Word inverse = 1 / (f + 2);
-  const Word ratio = f * inverse;
-  const Pair s = {ratio, fma(-ratio, f, fma(ratio, -2, f)) * inverse};
-  const Pair squared = s * s;
-  const Word tail = fma(squared.high, polynomial(squared.high, kAtanh), low_part(1.0 / 3));
-  const Pair series = exact_ordered_sum(x.constant(high_part(1.0 / 3)), tail);
-  const Pair atanh = s + (s * squared * series);
-  const Pair ln2 = {x.constant(kLn2High), x.constant(kLn2Low)};
-  return (ln2 * exponent) + Pair{atanh.high * 2, atanh.low * 2};
-}
+/// `2^whole`, or some other power of two where that is lost beside 1 anyway.
+Word fading_power_of_two(const Word& whole) { return power_of_two(maximum(whole, -100)); }
 
 /// `magnitude` with the sign of `x`, which is not zero. A NaN stays as it is.
 Word with_sign_of(const Word& x, const Word& magnitude) {
@@ -112,33 +94,70 @@ Word exp(const Word& x) { return approximates(x) ? rough_exp(x) : exp_corrected(
 
 Word exp_of_nonpositive(const Word& x) {
   if (approximates(x)) return rough_exp(x);
-  // Here 2^(whole + 64) is always normal, and the polynomial takes the other factor.
-  const auto [whole, rest, biased] = reduce_by_ln2(maximum(x, -kExpLimit), kExponentBias + 64);
-  return exp_near_zero(fma(whole, -kLn2Low, rest), 0x1p-64F) *
-         (biased << kFractionBits).bitcast(DType::float32);
+  // Here 2^(whole + lift) is always normal, and the polynomial takes the other factor.
+  const int bias = FloatFormat(x).bias;
+  const int lift = (bias + 1) / 2;
+  const auto [whole, rest, rounded] = reduce_by_ln2(maximum(x, -exp_limit(x)), bias + lift);
+  return exp_near_zero(plus_low_part(whole, rest), std::ldexp(1.0, -lift)) *
+         rounded_power_of_two(rounded);
 }
 
 Word exp2_of_nonpositive(const Word& x) {
   if (approximates(x)) return apply(Operation::rough_exp2, x);
-  const Word clamped = maximum(x, -kExponentBias);
-  const Word rounded = clamped + (kRounder + kExponentBias);
-  return power_of_two(rounded, clamped - (rounded - (kRounder + kExponentBias)), kExp2);
+  const FloatFormat format(x);
+  const double rounder = format.rounder() + format.bias;
+  const Word clamped = maximum(x, -format.bias);
+  const Word rounded = clamped + rounder;
+  return exp2_from(rounded, clamped - (rounded - rounder), kExp2);
 }
 
 Word short_exp_of_nonpositive(const Word& x) {
   if (approximates(x)) return rough_exp(x);
-  const Word clamped = maximum(x, -kExponentBias * std::numbers::ln2);
-  const Word rounded = fma(clamped, std::numbers::log2e, kRounder + kExponentBias);
-  const Word rest = fma(clamped, std::numbers::log2e, (kRounder + kExponentBias) - rounded);
-  return power_of_two(rounded, rest, kShortExp2);
+  const FloatFormat format(x);
+  const double rounder = format.rounder() + format.bias;
+  const Word clamped = maximum(x, -format.bias * std::numbers::ln2);
+  const Word rounded = fma(clamped, std::numbers::log2e, rounder);
+  return exp2_from(rounded, fma(clamped, std::numbers::log2e, rounder - rounded), kShortExp2);
 }
 
-Word log(const Word& x) {
-  if (approximates(x)) return apply(Operation::rough_log2, x) * std::numbers::ln2;
-  constexpr int32_t kTwoThirds = 0x3F2AAAAB;
-  const auto [exponent, f] = normalise(x, kTwoThirds);
-  const Word of_significand = fma(polynomial(f, kLog) * f, f, f);
-  return with_log_special_cases(x, fma(exponent, kLn2High, of_significand));
+Scaled scaled_exp(const Word& x) {
+  const Growth growth = growth_of(as_pair(x));
+  return {growth.significand().rounded(), growth.whole};
+}
+
+Word expm1(const Word& x) {
+  const auto [excess, whole] = growth_of(as_pair(maximum(x, -40)));  // From there down it is -1.
+  const Pair difference = exact_sum(x.constant(1), -fading_power_of_two(-whole)) + excess;
+  return select(x == 0, x, scaled(difference.rounded(), whole));
+}
+
+Hyperbolic hyperbolic(const Word& x) {
+  const Word size = abs(x);
+  const Growth growth = growth_of(as_pair(size));
+  const Pair rising = growth.significand();
+  const Pair falling = as_pair(fading_power_of_two(growth.whole * -2)) / rising;
+  const Word odd = select(size < FloatFormat(x).tiny(), size * 2, (rising - falling).rounded());
+  const Word whole = growth.whole - 1;
+  return {{times_sign(odd, x), whole}, {(rising + falling).rounded(), whole}};
+}
+
+Word sinh(const Word& x) {
+  const auto [value, whole] = hyperbolic(x).sinh;
+  return scaled(value, whole);
+}
+
+Word cosh(const Word& x) {
+  const auto [value, whole] = hyperbolic(x).cosh;
+  return scaled(value, whole);
+}
+
+Word logaddexp(const Word& a, const Word& b) {
+  const Word greater = maximum(a, b);
+  const Growth growth = growth_of(exact_sum(minimum(a, b), -greater));
+  const auto [high, low] = growth.significand();
+  const Pair ratio = {scaled(high, growth.whole), scaled(low, growth.whole)};
+  const Pair total = precise_log(ratio + a.constant(1)) + greater;
+  return select(is_finite(greater), total.rounded(), greater);
 }
 
 Word pow(const Word& base, const Word& exponent) {
@@ -146,14 +165,14 @@ Word pow(const Word& base, const Word& exponent) {
   const Word size = abs(base);
   const Pair logarithm = precise_log(size);
   const Pair product = Pair{with_log_special_cases(size, logarithm.high), logarithm.low} * exponent;
-  const Word correction = select(abs(product.high) < kExpLimit, product.low, 0);
+  const Word correction = select(abs(product.high) < exp_limit(base), product.low, 0);
   const Word magnitude = exp_corrected(product.high, &correction);
 
   const Word is_whole = floor(exponent) == exponent;
   const Word is_odd = is_whole & (floor(exponent * 0.5) * 2 != exponent);
   const Word power = select(is_odd & has_sign(base), magnitude * -1, magnitude);
   const Word is_complex = (base < 0) & (base > -kInfinity) & ~is_whole;
-  const Word is_one = (exponent == 0) | (base == 1) | ((size == 1) & (abs(exponent) == kInfinity));
+  const Word is_one = (exponent == 0) | (base == 1) | ((size == 1) & is_infinite(exponent));
   return select(is_one, 1, select(is_complex, kNan, power));
 }
 
@@ -170,7 +189,8 @@ Word tanh(const Word& x) {
 Word erf(const Word& x) {
   const Word size = abs(x);
   const Word near_zero = fma(x, polynomial(x * x, kErf), x);
-  const Word complement = exp_of_nonpositive(polynomial(minimum(size, 4) - 1, kLogErfc));
+  const Word clamped = minimum(size, FloatFormat(x).is_wide ? 6 : 4);
+  const Word complement = exp_of_nonpositive(polynomial(clamped - 1, kLogErfc));
   return select(size < 1, near_zero, with_sign_of(x, 1 - complement));
 }
 

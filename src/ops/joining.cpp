@@ -114,7 +114,8 @@ Array pad(const Array& x, const std::vector<PadWidth>& widths, Scalar constant_v
   Array border = fill("pad", constant_values, x.dtype(), shape, x.device());
   if (x.size() == 0) return border;
   Array placed = view_of(x, shape, view);
-  if (bits_of(constant_values, x.dtype()) == 0) return placed;
+  const bool is_real = constant_values.kind() != Scalar::Kind::complex;
+  if (is_real && bits_of(constant_values, x.dtype()) == 0) return placed;
   return choose(std::move(view.conditions), placed, border);
 }
 

@@ -2,7 +2,9 @@
 
 #include <samebits/ops.h>
 
+#include "ops/complex.h"
 #include "ops/elementwise.h"
+#include "ops/floats.h"
 #include "ops/scalars.h"
 
 namespace samebits {
@@ -33,6 +35,13 @@ Array comparison(Name name, Operation operation, const Operand& a, const Operand
         .array();
   }
   const DType dtype = common_dtype(name, {&a, &b});
+  if (is_complex(dtype) && (operation == Operation::equal || operation == Operation::not_equal)) {
+    const Complex x = Complex::of(operands.array(a, dtype));
+    const Complex y = Complex::of(operands.array(b, dtype));
+    const Word is_equal = (x.real == y.real) & (x.imag == y.imag);
+    return (operation == Operation::equal ? is_equal : ~is_equal).array();
+  }
+  require_real(name, dtype);
   if (is_integer(dtype) && (a.scalar() == nullptr) != (b.scalar() == nullptr)) {
     const bool scalar_is_first = a.scalar() != nullptr;
     const Scalar scalar = scalar_is_first ? *a.scalar() : *b.scalar();
@@ -70,7 +79,13 @@ Array shift(Name name, Operation operation, const Operand& x, const Operand& cou
   return on_words(name, x, count, dtype, operation);
 }
 
-Array everywhere(const Array& x, bool value) { return full_like(x, value, DType::bool_); }
+/// Whether a float, or either part of a complex number, is of some class. No integer is.
+Array is_in_class(const Array& x, Word (*test)(const Word&)) {
+  if (is_float(x.dtype())) return test(widen(x)).array();
+  if (!is_complex(x.dtype())) return zeros_like(x, DType::bool_);
+  const Complex z = Complex::of(x);
+  return (test(z.real) | test(z.imag)).array();
+}
 
 }  // namespace
 
@@ -97,20 +112,18 @@ Array greater_equal(const Operand& a, const Operand& b) {
 }
 
 Array signbit(const Array& x) {
+  require_real("signbit", x.dtype());
   if (is_half(x.dtype())) return (to_bits(x) >= 0x8000).array();
   return is_float(x.dtype()) ? has_sign(Word(x)).array() : less(x, 0);
 }
 
-Array isnan(const Array& x) {
-  return is_float(x.dtype()) ? is_nan(widen(x)).array() : everywhere(x, false);
-}
+Array isnan(const Array& x) { return is_in_class(x, is_nan); }
 
-Array isinf(const Array& x) {
-  return is_float(x.dtype()) ? (abs(widen(x)) == kInfinity).array() : everywhere(x, false);
-}
+Array isinf(const Array& x) { return is_in_class(x, is_infinite); }
 
 Array isfinite(const Array& x) {
-  return is_float(x.dtype()) ? is_finite(widen(x)).array() : everywhere(x, true);
+  if (is_complex(x.dtype())) return is_finite(bound_of(Complex::of(x))).array();
+  return is_float(x.dtype()) ? is_finite(widen(x)).array() : ones_like(x, DType::bool_);
 }
 
 Array logical_and(const Operand& a, const Operand& b) {

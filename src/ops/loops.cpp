@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "graph/store.h"
+#include "graph/complex.h"
 #include "ops/lifting.h"
 #include "ops/reads.h"
 #include "ops/scalars.h"
@@ -71,7 +71,7 @@ std::vector<Array> build_on(Device device, const Shape& shape,
   }
   Lifting lifting(shape, scope.bit());
   for (size_t axis = 0; axis < shape.size(); ++axis) lifting.bind_to_axis(indices[axis], axis);
-  return guard_reads(lifting.run(elements));
+  return lazy::joined_like(elements, guard_reads(lifting.run(lazy::real_arrays(elements))));
 }
 
 /// One value of a loop's state.
@@ -131,7 +131,7 @@ class Loop {
   }
 
   std::vector<Array> run(int64_t count) {
-    const Body body = settled_body();
+    Body body = settled_body();
     std::vector<Array> initial;
     std::vector<Array> next;
     for (size_t i = 0; i < slots_.size(); ++i) {
@@ -140,29 +140,36 @@ class Loop {
       next.push_back(next_value(i, body.next[i]));
       require_same_device(kName, body.counter, next.back());
     }
+    body.state = lazy::real_arrays(body.state);
+    next = lazy::real_arrays(next);
+    require_at_most(next.size(), kMaxStates, "real values in its state");
     check_body(body, next);
     if (count == 0 || element_count(shape_) == 0) return initial;
+    return lazy::joined_like(initial, repeat(count, body, lazy::real_arrays(initial), next));
+  }
 
+ private:
+  static constexpr Name kName = "fold";
+
+  static std::vector<Array> repeat(int64_t count, const Body& body,
+                                   const std::vector<Array>& initial, std::vector<Array> next) {
     lazy::Unknowns unknowns = lazy::kDraft;
-    for (size_t i = 0; i < slots_.size(); ++i) {
+    for (size_t i = 0; i < initial.size(); ++i) {
       unknowns |= lazy::unknowns_of(initial[i]) | (lazy::unknowns_of(next[i]) & ~body.variables);
     }
     Lifting lifting({count}, body.variables, unknowns);
     lifting.bind_to_axis(body.counter, 0);
     std::vector<Array> states;
-    for (size_t i = 0; i < slots_.size(); ++i) {
+    for (size_t i = 0; i < initial.size(); ++i) {
       states.push_back(lazy::state(initial[i], 0, count, unknowns));
       lifting.bind(body.state[i], states.back());
     }
     next = lifting.run(next);
     Array last = states[0];
-    for (size_t i = 0; i < slots_.size(); ++i) last = lazy::update(states[i], next[i], last);
+    for (size_t i = 0; i < initial.size(); ++i) last = lazy::update(states[i], next[i], last);
     for (Array& state : states) state = lazy::loop(state, last);
     return guard_reads(std::move(states));
   }
-
- private:
-  static constexpr Name kName = "fold";
 
   [[nodiscard]] Body trace() const {
     const lazy::FormulaScope scope;

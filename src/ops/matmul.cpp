@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/lazy.h"
+#include "ops/complex.h"
 #include "ops/fast.h"
 #include "ops/products.h"
 #include "ops/views.h"
@@ -68,9 +69,13 @@ Marks ops::arithmetic_for(const Array& operand) {
 }
 
 Word ops::product(const Array& a, const Array& b) {
-  const Marks arithmetic = arithmetic_for(a);
-  return Word(arithmetic != 0 ? lazy::dot(a, b, arithmetic)
-                              : lazy::dot(widen(a).array(), widen(b).array()));
+  const auto of_reals = [](const Word& x, const Word& y) {
+    const Marks arithmetic = arithmetic_for(x.array());
+    return Word(arithmetic != 0 ? lazy::dot(x.array(), y.array(), arithmetic)
+                                : lazy::dot(widen(x.array()).array(), widen(y.array()).array()));
+  };
+  if (!is_complex(a.dtype())) return of_reals(Word(a), Word(b));
+  return Word(multiply_by_parts(Complex::of(a), Complex::of(b), of_reals).array());
 }
 
 Array matmul(const Array& a, const Array& b) {

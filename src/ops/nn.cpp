@@ -19,7 +19,8 @@ namespace {
 /// neighbouring elements from overlapping.
 Word divide_near_one(const Word& dividend, const Word& divisor) {
   if (approximates(divisor)) return dividend * apply(Operation::rough_reciprocal, divisor);
-  constexpr std::array kReciprocal = {70.0F / 33, -16.0F / 11, 32.0F / 99};  // Within 1/99.
+  if (divisor.dtype() == DType::float64) return dividend / divisor;
+  constexpr std::array kReciprocal = {70.0 / 33, -16.0 / 11, 32.0 / 99};  // Within 1/99.
   const Word guess = polynomial(divisor, kReciprocal);
   const Word inverse = fma(fma(-divisor, guess, 1), guess, guess);
   const Word quotient = dividend * inverse;
@@ -72,6 +73,7 @@ class Norm {
       require_same_device(name, x, *given);
       dtype_ = common_dtype(name, dtype_, given->dtype());
     }
+    require_real(name, dtype_);
   }
 
   [[nodiscard]] const Reduction& rows() const { return rows_; }
@@ -106,12 +108,15 @@ void require_labels(Name name, const Array& logits, const Array& labels) {
 
 }  // namespace
 
-Array relu(const Array& x) { return maximum(x, zeros_like(x)); }
+Array relu(const Array& x) {
+  require_real("relu", x.dtype());
+  return maximum(x, zeros_like(x));
+}
 
-Array sigmoid(const Array& x) { return in_float32("sigmoid", x, sigmoid_of); }
+Array sigmoid(const Array& x) { return on_floats("sigmoid", x, sigmoid_of); }
 
 Array silu(const Array& x) {
-  return in_float32("silu", x, [](const Word& word) { return word * sigmoid_of(word); });
+  return on_floats("silu", x, [](const Word& word) { return word * sigmoid_of(word); });
 }
 
 Array gelu(const Array& x, std::string_view approximate) {
@@ -119,12 +124,12 @@ Array gelu(const Array& x, std::string_view approximate) {
     fail(ErrorKind::value, "gelu", fmt::format("there is no approximation '{}'", approximate),
          "give 'none' or 'tanh'");
   }
-  return in_float32("gelu", x, approximate == "tanh" ? gelu_by_tanh : gelu_by_erf);
+  return on_floats("gelu", x, approximate == "tanh" ? gelu_by_tanh : gelu_by_erf);
 }
 
 Array softmax(const Array& x, const Axes& axes) {
   const Reduction rows("softmax", x.shape(), axes);
-  const Array result = in_float32("softmax", x, [&](const Word& word) {
+  const Array result = on_floats("softmax", x, [&](const Word& word) {
     if (rows.count() == 0) return word;
     const Exponentials parts = exponentials(rows, word);
     return parts.weights * rows.spread(1 / parts.total);
@@ -136,7 +141,7 @@ Array softmax(const Array& x, const Axes& axes) {
 
 Array log_softmax(const Array& x, const Axes& axes) {
   const Reduction rows("log_softmax", x.shape(), axes);
-  return in_float32("log_softmax", x, [&](const Word& word) {
+  return on_floats("log_softmax", x, [&](const Word& word) {
     if (rows.count() == 0) return word;
     const Exponentials parts = exponentials(rows, word);
     return parts.shifted - rows.spread(ops::log(parts.total));

@@ -42,14 +42,6 @@ Word joined(const Word& high, const Word& low) {
   return (high.cast(DType::uint64) << 32) | low.cast(DType::uint64);
 }
 
-/// The upper half of the 128-bit product.
-Word multiply_high(const Word& a, const Word& b) {
-  constexpr uint64_t kLow = 0xFFFFFFFF;
-  const Word middle = ((a >> 32) * (b & kLow)) + (((a & kLow) * (b & kLow)) >> 32);
-  const Word other_middle = ((a & kLow) * (b >> 32)) + (middle & kLow);
-  return ((a >> 32) * (b >> 32)) + (middle >> 32) + (other_middle >> 32);
-}
-
 /// The 128 bits as a fraction of one, times `span`, rounded down. Nothing is ever rejected, and the
 /// bias is below 2^-64.
 Word scale_to(const PhiloxBlock& block, uint64_t span) {
@@ -86,23 +78,28 @@ Array uniform(const Array& key, const Shape& shape, DType dtype) {
 
 Array normal(const Array& key, const Shape& shape, DType dtype) {
   require_float("random.normal", dtype);
-  const DType result = elementary_dtype("random.normal", dtype);
   // An approximate logarithm may be positive just below 1, and would differ between devices.
   const Math exact(Tier::exact);
   // Box and Muller's method. The angle is drawn as a quarter and an offset, so needs no reduction.
   const PhiloxBlock block = draw("random.normal", key, shape);
-  const Word above_zero = fma(block[0].cast(DType::float32), 0x1p-32, 0x1p-33);
-  const Word radius = sqrt(ops::log(above_zero) * -2);
-  const Word odd = (block[1].cast(DType::int32) >> 7) | 1;
-  const Word offset = odd.cast(DType::float32) * (std::numbers::pi / 4 * 0x1p-24);
-  return narrow(radius * sine_from_quarters(block[2], offset), result);
+  const DType word = word_dtype(dtype);
+  const bool is_wide = word == DType::float64;
+  const Word length = is_wide ? joined(block[0], block[1]) : block[0];
+  const Word direction =
+      is_wide ? joined(block[3], block[2]).cast(DType::int64) : block[1].cast(DType::int32);
+  const double step = std::ldexp(1.0, -width_of(word));
+  const Word radius = sqrt(ops::log(fma(length.cast(word), step, step / 2)) * -2);
+  const int precision = precision_of(word);
+  const Word odd = (direction >> (width_of(word) - precision - 1)) | 1;
+  const Word offset = odd.cast(word) * std::ldexp(std::numbers::pi / 4, -precision);
+  return narrow(radius * sine_from_quarters(block[2], offset), dtype);
 }
 
 Array integers(const Array& key, const Shape& shape, Scalar low, Scalar high, DType dtype) {
   constexpr Name kName = "random.integers";
   require_integer(kName, dtype);
-  if (low.kind() == Scalar::Kind::real || high.kind() == Scalar::Kind::real) {
-    fail(ErrorKind::type, kName, "a bound is a float", "give integer bounds");
+  if (low.kind() >= Scalar::Kind::real || high.kind() >= Scalar::Kind::real) {
+    fail(ErrorKind::type, kName, "a bound is not an integer", "give integer bounds");
   }
   require_fit(kName, low, dtype);
   if (integer_of(high) != greatest_of(dtype) + 1) require_fit(kName, high, dtype);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/lazy.h"
+#include "ops/complex.h"
 #include "ops/views.h"
 
 namespace samebits::ops {
@@ -26,13 +27,20 @@ void Reduction::require_elements() const {
 Word Reduction::rows(const Word& x) const { return Word(merge_at_end(x.array(), axes_)); }
 
 Word Reduction::fold(Operation operation, const Word& x) const {
-  if (operation != Operation::add && operation != Operation::multiply) require_elements();
+  if (operation != Operation::add && operation != Operation::multiply) {
+    require_real(name_, x.dtype());
+    require_elements();
+  }
+  if (is_complex(x.dtype()) && operation == Operation::multiply) {
+    return Word(complex_product(rows(x).array()));
+  }
   return Word(lazy::reduce(operation, rows(x).array()));
 }
 
 Word Reduction::mean(const Word& x) const {
   const Word total = sum(x);
-  return total / total.parameter(count_);
+  const auto share = [&](const Word& part) { return part / part.parameter(count_); };
+  return is_complex(x.dtype()) ? Word(Complex::of(total.array()).each(share).array()) : share(total);
 }
 
 Word Reduction::spread(const Word& folded) const {

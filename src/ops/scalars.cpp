@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <complex>
 
-#include "graph/lazy.h"
+#include "graph/complex.h"
 #include "ops/word.h"
 
 namespace samebits::ops {
@@ -62,7 +63,7 @@ Bits convert_float(Bits bits, DType from, DType to) {
 }
 
 Bits float_bits(Scalar value, DType dtype) {
-  if (value.kind() == Scalar::Kind::real || value.is_huge()) {
+  if (value.kind() >= Scalar::Kind::real || value.is_huge()) {
     return convert_float(std::bit_cast<Bits>(value.real()), DType::float64, dtype);
   }
   if (value.real() >= 0) return encode({value.low_bits(), 0}, dtype);
@@ -76,11 +77,21 @@ Bits integer_bits(Scalar value, DType dtype) {
   return static_cast<Bits>(std::clamp(whole, least_of(dtype), greatest_of(dtype)));
 }
 
-Array fill_bits(Scalar value, Bits bits, DType dtype, const Shape& shape, Device device) {
+Array fill_part(Scalar value, Bits bits, DType dtype, const Shape& shape, Device device) {
   // Kernels can take an integer as a parameter, but not a float. Zeros and ones are everywhere.
-  const bool is_common = value.kind() != Scalar::Kind::real && (bits == 0 || value.real() == 1);
+  const bool is_common = value.kind() < Scalar::Kind::real && (bits == 0 || value.real() == 1);
   const bool at_launch = is_float(dtype) && !is_common;
   return (at_launch ? lazy::scalar : lazy::constant)(bits, dtype, shape, device);
+}
+
+Array fill_bits(Scalar value, Bits bits, DType dtype, const Shape& shape, Device device) {
+  if (is_complex(dtype)) {
+    const DType part = real_dtype(dtype);
+    const Scalar imag = value.kind() == Scalar::Kind::complex ? Scalar(value.imag()) : Scalar(0);
+    return lazy::from_parts(fill_part(value, bits, part, shape, device),
+                            fill_part(imag, bits_of(imag, part), part, shape, device));
+  }
+  return fill_part(value, bits, dtype, shape, device);
 }
 
 }  // namespace
@@ -118,6 +129,7 @@ bool fits(Scalar value, DType integer) {
 }
 
 void require_fit(Name name, Scalar value, DType integer) {
+  if (!is_complex(integer) && integer != DType::bool_) require_real(name, default_dtype(value));
   if (value.kind() != Scalar::Kind::integer || !is_integer(integer) || fits(value, integer)) return;
   const std::string text =
       value.is_huge() ? fmt::format("{}", value.real()) : fmt::format("{}", integer_of(value));
@@ -129,17 +141,22 @@ void require_fit(Name name, Scalar value, DType integer) {
 
 DType default_dtype(Scalar value) {
   if (value.kind() == Scalar::Kind::boolean) return DType::bool_;
+  if (value.kind() == Scalar::Kind::complex) return DType::complex64;
   return value.kind() == Scalar::Kind::integer ? DType::int64 : DType::float32;
 }
 
 Scalar number_like(DType dtype) {
   if (dtype == DType::bool_) return false;
+  if (is_complex(dtype)) return std::complex<double>();
   return is_float(dtype) ? Scalar(0.0) : Scalar(0);
 }
 
 Bits bits_of(Scalar value, DType dtype) {
-  if (dtype == DType::bool_) return (std::bit_cast<Bits>(value.real()) << 1) != 0 ? 1 : 0;
-  if (is_float(dtype)) return float_bits(value, dtype);
+  if (dtype == DType::bool_) {
+    const Bits either = std::bit_cast<Bits>(value.real()) | std::bit_cast<Bits>(value.imag());
+    return (either << 1) != 0 ? 1 : 0;
+  }
+  if (is_inexact(dtype)) return float_bits(value, real_dtype(dtype));
   return integer_bits(value, dtype) & low_ones(width_of(dtype));
 }
 

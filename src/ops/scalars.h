@@ -20,7 +20,7 @@ WideInteger greatest_of(DType integer);
 WideInteger integer_of(Scalar value);
 /// Whether an integer dtype holds a bool or an integer.
 bool fits(Scalar value, DType integer);
-/// Throws unless `fits`.
+/// Throws for an integer that does not fit, and for a complex number in a real dtype.
 void require_fit(Name name, Scalar value, DType integer);
 
 /// The dtype of a scalar on its own.
@@ -29,7 +29,7 @@ DType default_dtype(Scalar value);
 /// A zero of the dtype's kind.
 Scalar number_like(DType dtype);
 
-/// The element that `astype` would make of the value. Does not depend on the thread's
+/// The element that `astype` would make of the value, or its real part. Does not depend on the thread's
 /// floating-point flags.
 Bits bits_of(Scalar value, DType dtype);
 

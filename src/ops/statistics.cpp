@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/lazy.h"
+#include "ops/complex.h"
 #include "ops/reduction.h"
 #include "ops/views.h"
 
@@ -16,7 +17,7 @@ namespace {
 
 /// The dtype of a sum or a product.
 DType total_dtype(DType dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_inexact(dtype)) return dtype;
   return is_unsigned_integer(dtype) ? DType::uint64 : DType::int64;
 }
 
@@ -72,6 +73,7 @@ Word search_in_two_passes(Name name, const Word& rows, Operation extreme) {
 
 Array search(Name name, Operation extreme, const Array& x, const Axes& axes, bool keepdims) {
   const Reduction reduction(name, x.shape(), axes);
+  require_real(name, x.dtype());
   reduction.require_elements();
   const Word rows = reduction.rows(widen(x));
   const bool packs = size_of(rows.dtype()) == 4 && reduction.count() < (int64_t{1} << 32);
@@ -80,11 +82,19 @@ Array search(Name name, Operation extreme, const Array& x, const Axes& axes, boo
   return reduction.result(position, DType::int64, keepdims);
 }
 
+Word squared_size(const Word& x) {
+  if (!is_complex(x.dtype())) return x * x;
+  const auto [real, imag] = Complex::of(x.array());
+  return (real * real) + (imag * imag);
+}
+
+DType variance_dtype(const Array& x) { return real_dtype(float_dtype(x.dtype())); }
+
 /// Two passes, so that a large mean does not cancel the digits.
 Word variance(const Reduction& reduction, const Array& x, double correction) {
   const Word values = widen(astype(x, float_dtype(x.dtype())));
   const Word deviation = values - reduction.spread(reduction.mean(values));
-  const Word total = reduction.sum(deviation * deviation);
+  const Word total = reduction.sum(squared_size(deviation));
   const double freedom = static_cast<double>(reduction.count()) - correction;
   return total / total.parameter(std::max(freedom, 0.0));
 }
@@ -99,7 +109,10 @@ Array prefixes(Name name, Operation operation, const Array& x, std::optional<int
   const Array source = x.ndim() == 0 ? lazy::reshape(x, {1}) : x;
   const int along = resolve_axis(name, axis.value_or(0), source.ndim());
   const Array rows = moveaxis(widen(astype(source, dtype)).array(), along, -1);
-  const Word scanned(lazy::scan(operation_for(operation, dtype), rows));
+  if (operation != Operation::add && operation != Operation::multiply) require_real(name, dtype);
+  const Word scanned(is_complex(dtype) && operation == Operation::multiply
+                         ? complex_prefix_products(rows)
+                         : lazy::scan(operation_for(operation, dtype), rows));
   Array result = moveaxis(narrow(scanned, dtype), -1, along);
   if (!include_initial) return result;
   std::vector<PadWidth> widths(source.ndim(), {0, 0});
@@ -150,12 +163,12 @@ Array mean(const Array& x, const Axes& axes, bool keepdims) {
 
 Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
   const Reduction reduction("var", x.shape(), axes);
-  return reduction.result(variance(reduction, x, correction), float_dtype(x.dtype()), keepdims);
+  return reduction.result(variance(reduction, x, correction), variance_dtype(x), keepdims);
 }
 
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
   const Reduction reduction("std", x.shape(), axes);
-  return reduction.result(sqrt(variance(reduction, x, correction)), float_dtype(x.dtype()),
+  return reduction.result(sqrt(variance(reduction, x, correction)), variance_dtype(x),
                           keepdims);
 }
 

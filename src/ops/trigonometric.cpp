@@ -1,12 +1,12 @@
-// sin and cos. Without branches a short reduction for small arguments would save nothing, so all
-// arguments take Payne and Hanek's.
+// sin, cos and tan. Without branches a short reduction for small arguments would save nothing, so
+// all arguments take Payne and Hanek's.
 
 #include <numbers>
 #include <vector>
 
 #include "ops/coefficients.h"
 #include "ops/elementary.h"
-#include "ops/pair.h"
+#include "ops/scalars.h"
 
 namespace samebits::ops {
 namespace {
@@ -14,60 +14,79 @@ namespace {
 /// An angle as `quarters * pi/2 + rest`, modulo a full turn.
 struct Angle {
   Word quarters;
-  Word rest;
+  Pair rest;
 };
 
-/// The 96 bits of kTwoOverPi that start `position` bits from its top, highest word first. The
-/// position is at most 128.
-std::vector<Word> table_window(const Word& position) {
+/// An unsigned integer of two words.
+struct Wide {
+  Word upper;
+  Word lower;
+};
+
+/// The three words of the table that start `position` bits from its top, the highest first.
+std::vector<Word> table_window(std::span<const uint64_t> table, const Word& position) {
   constexpr size_t kWords = 4;
+  const int width = width_of(position.dtype());
   std::vector<Word> words;
   words.reserve(kWords);
-  for (size_t i = 0; i < kWords; ++i) words.push_back(position.constant(kTwoOverPi[i]));
-  for (size_t skipped = 1; skipped + kWords <= kTwoOverPi.size(); ++skipped) {
-    const Word skips = position >= 32 * skipped;
-    for (size_t i = 0; i < kWords; ++i) words[i] = select(skips, kTwoOverPi[skipped + i], words[i]);
+  for (size_t i = 0; i < kWords; ++i) words.push_back(position.constant(table[i]));
+  for (size_t skipped = 1; skipped + kWords <= table.size(); ++skipped) {
+    const Word skips = position >= width * skipped;
+    for (size_t i = 0; i < kWords; ++i) words[i] = select(skips, table[skipped + i], words[i]);
   }
-  const Word up = position & 31;
-  const Word down = 32 - up;
+  const Word up = position & (width - 1);
+  const Word down = width - up;
   for (size_t i = 0; i + 1 < kWords; ++i) words[i] = (words[i] << up) | (words[i + 1] >> down);
   words.pop_back();
   return words;
 }
 
-/// `size * 2/pi` modulo 4, as a uint64 with 62 bits after the point. `size` is at least 1/2.
-Word quarter_turns(const Word& size) {
-  constexpr int kExponentOfHalf = 126;
-  const Word bits = size.bitcast(DType::uint32);
-  const std::vector<Word> window = table_window((bits >> 23) - kExponentOfHalf);
-  const Word significand = (bits & 0x7FFFFF) | 0x800000;
-  const Word wide = significand.cast(DType::uint64);
-  return ((significand * window[0]).cast(DType::uint64) << 32) +
-         (wide * window[1].cast(DType::uint64)) + ((wide * window[2].cast(DType::uint64)) >> 32);
+/// `size * 2/pi` modulo 4, with two bits before the point. `size` is at least 1/2.
+Wide quarter_turns(const Word& size) {
+  const FloatFormat format(size);
+  const Word bits = size.bitcast(format.unsigned_bits);
+  const std::vector<Word> window =
+      table_window(format.is_wide ? std::span<const uint64_t>(kTwoOverPiIn64) : kTwoOverPiIn32,
+                   (bits >> format.fraction) - (format.bias - 1));
+  const uint64_t hidden = uint64_t{1} << format.fraction;
+  const Word significand = (bits & (hidden - 1)) | hidden;
+  const Word middle = significand * window[1];
+  const Word lower = middle + multiply_high(significand, window[2]);
+  const Word carry = (lower < middle).cast(format.unsigned_bits);
+  return {(significand * window[0]) + multiply_high(significand, window[1]) + carry, lower};
 }
 
-/// A signed fraction of a quarter turn, with 64 bits after the point, in radians.
-Word to_radians(const Word& fraction) {
-  const Word upper = (fraction >> 32).cast(DType::int32);
-  const Word lower = fraction.cast(DType::uint32);
-  const auto to_float = [](const Word& x) { return x.cast(DType::int32).cast(DType::float32); };
-  // Pieces of at most 24 bits convert exactly. No float32 comes closer than 2^-30 to a quarter
-  // turn, so the first two always hold the leading bits.
-  const Word top = to_float(upper >> 8) * 0x1p24;
-  const Word middle = to_float((fraction >> 16).cast(DType::uint32) & 0xFFFFFF);
-  const Pair leading = exact_ordered_sum(top, middle);
-  const Word trailing = fma(to_float(lower & 0xFFFF), 0x1p-16, leading.low);
-  constexpr double kUnit = std::numbers::pi / 2 * 0x1p-48;
-  return fma(leading.high, high_part(kUnit),
-             fma(leading.high, low_part(kUnit), trailing * high_part(kUnit)));
+/// What lies between `turns` and the nearest quarter, in radians.
+Pair to_radians(const Wide& turns, const Word& model) {
+  const FloatFormat format(model);
+  const int width = width_of(model.dtype());
+  const auto to_float = [&](const Word& x) {
+    return x.cast(format.signed_bits).cast(model.dtype());
+  };
+  // Pieces of three quarters of a word convert exactly. No float32 comes closer than 2^-30 to a
+  // quarter turn, and no float64 than 2^-62, so the first two always hold the leading bits.
+  const int piece = width * 3 / 4;
+  const int half = width / 2;
+  const Word upper = (turns.upper << 2) | (turns.lower >> (width - 2));
+  const Word lower = turns.lower << 2;
+  const auto low_bits = [](const Word& x, int count) { return x & ((uint64_t{1} << count) - 1); };
+  const Word top = to_float(upper.cast(format.signed_bits) >> (width - piece));
+  const Word middle = to_float(low_bits((upper << half) | (lower >> half), piece));
+  const Pair leading = exact_ordered_sum(top * std::ldexp(1.0, piece), middle);
+  const Word trailing = fma(to_float(low_bits(lower, half)), std::ldexp(1.0, -half), leading.low);
+  const double unit = std::ldexp(kHalfPi.like(model)[0], -2 * piece);
+  const Word tail =
+      fma(leading.high, std::ldexp(kHalfPi.like(model)[1], -2 * piece), trailing * unit);
+  const Word radians = fma(leading.high, unit, tail);
+  return {radians, fma(leading.high, unit, -radians) + tail};
 }
 
 Angle reduce_by_quarters(const Word& size) {
   const Math exact(Tier::exact);
-  const Word turns = quarter_turns(size);
-  const Word nearest = ((turns >> 61).cast(DType::uint32) + 1) >> 1;
+  const Wide turns = quarter_turns(size);
+  const Word nearest = ((turns.upper >> (width_of(size.dtype()) - 3)) + 1) >> 1;
   const Word is_small = size < std::numbers::pi / 4;
-  return {select(is_small, 0, nearest), select(is_small, size, to_radians(turns << 2))};
+  return {select(is_small, 0, nearest), select(is_small, as_pair(size), to_radians(turns, size))};
 }
 
 }  // namespace
@@ -80,15 +99,28 @@ Word sine_from_quarters(const Word& quarters, const Word& angle) {
   return select((quarters & 2) != 0, -value, value);
 }
 
-Word sin(const Word& x) {
+Circular circular(const Word& x) {
   const auto [quarters, rest] = reduce_by_quarters(abs(x));
-  const Word value = sine_from_quarters(select(has_sign(x), quarters + 2, quarters), rest);
-  return select(is_finite(x), value, kNan);
+  const Word is_regular = is_finite(x);
+  const Word sine = sine_from_quarters(select(has_sign(x), quarters + 2, quarters), rest.high);
+  return {select(is_regular, sine, kNan),
+          select(is_regular, sine_from_quarters(quarters + 1, rest.high), kNan)};
 }
 
-Word cos(const Word& x) {
+Word sin(const Word& x) { return circular(x).sin; }
+
+Word cos(const Word& x) { return circular(x).cos; }
+
+Word tan(const Word& x) {
   const auto [quarters, rest] = reduce_by_quarters(abs(x));
-  return select(is_finite(x), sine_from_quarters(quarters + 1, rest), kNan);
+  const Pair squared = rest * rest;
+  const Word cubic = rest.high * squared.high * polynomial(squared.high, kSin);
+  const Pair sine =
+      exact_ordered_sum(rest.high, cubic + fma(squared.high * -0.5, rest.low, rest.low));
+  const Pair cosine = (squared * polynomial(squared.high, kCos)) + x.constant(1);
+  const Word is_odd = (quarters & 1) != 0;
+  const Pair value = select(is_odd, -cosine, sine) / select(is_odd, sine, cosine);
+  return select(is_finite(x), times_sign(value.rounded(), x), kNan);
 }
 
 }  // namespace samebits::ops

@@ -75,7 +75,17 @@ Word has_sign(const Word& x) {
   return x.bitcast(x.dtype() == DType::float32 ? DType::int32 : DType::int64) < 0;
 }
 
-Word polynomial(const Word& x, std::span<const float> coefficients) {
+Word multiply_high(const Word& a, const Word& b) {
+  if (a.dtype() == DType::uint32) {
+    return ((a.cast(DType::uint64) * b.cast(DType::uint64)) >> 32).cast(DType::uint32);
+  }
+  constexpr uint64_t kLow = 0xFFFFFFFF;
+  const Word middle = ((a >> 32) * (b & kLow)) + (((a & kLow) * (b & kLow)) >> 32);
+  const Word other_middle = ((a & kLow) * (b >> 32)) + (middle & kLow);
+  return ((a >> 32) * (b >> 32)) + (middle >> 32) + (other_middle >> 32);
+}
+
+Word polynomial(const Word& x, std::span<const double> coefficients) {
   Word value = x.constant(coefficients.back());
   for (size_t power = coefficients.size() - 1; power-- > 0;) {
     value = fma(value, x, coefficients[power]);

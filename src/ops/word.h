@@ -124,8 +124,11 @@ inline Word is_finite(const Word& x) { return abs(x) < kInfinity; }
 /// Whether a float's sign bit is set.
 Word has_sign(const Word& x);
 
+/// The upper half of the full product of two unsigned words.
+Word multiply_high(const Word& a, const Word& b);
+
 /// Horner's rule with fused multiply-adds. The coefficients start at the lowest power.
-Word polynomial(const Word& x, std::span<const float> coefficients);
+Word polynomial(const Word& x, std::span<const double> coefficients);
 
 /// Turns a float32 that was rounded to nearest into one rounded to odd, which a half type can round
 /// again without harm. Only the sign of `error`, the exact value minus `nearest`, is used.

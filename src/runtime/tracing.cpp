@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "graph/complex.h"
 #include "graph/walk.h"
 
 namespace samebits {
@@ -12,7 +13,7 @@ namespace samebits {
 TracedCall::TracedCall(const Function& function, const std::vector<Array>& arguments) {
   for (const Array& each : arguments) {
     placeholders_.push_back(lazy::placeholder(each.dtype(), each.shape(), each.device()));
-    positions_.emplace(ArrayAccess::id(placeholders_.back()), positions_.size());
+    positions_.emplace(ArrayAccess::id(lazy::interleaved(placeholders_.back())), positions_.size());
   }
   const lazy::TraceScope scope;
   results_ = function(placeholders_);
