@@ -134,7 +134,10 @@ Array scatter_add(const Array& x, const Array& indices, const Operand& values, i
                              : broadcast(kName, astype(values.array(), x.dtype()), shape);
   require_same_device(kName, x, terms);
   require_elements(kName, x, shape);
-  return terms.size() == 0 ? x : Scatter(axes).add(x, terms);
+  if (terms.size() == 0) return x;
+  const Scatter scatter(axes);
+  if (!is_complex(x.dtype())) return scatter.add(x, terms);
+  return make_complex(scatter.add(real(x), real(terms)), scatter.add(imag(x), imag(terms)));
 }
 
 }  // namespace samebits

@@ -69,7 +69,9 @@ class Groups {
  private:
   static Array ascending_order(const Array& flat) {
     const Array row = expand_dims(flat);
-    return lazy::reshape(stable_order({sort_key(row)}, flat.size()).array(), flat.shape());
+    std::vector<SortKey> keys = {sort_key(real(row))};
+    if (is_complex(row.dtype())) keys.insert(keys.begin(), sort_key(imag(row)));
+    return lazy::reshape(stable_order(keys, flat.size()).array(), flat.shape());
   }
 
   Shape shape_;

@@ -1,6 +1,9 @@
-// The worst error of each unary function of float32, on the default device.
+// The worst error of each elementary function, on the default device.
 //
-//     accuracy [STRIDE [FUNCTION ...]]    takes every STRIDEth bit pattern, by default all 2^32
+//     accuracy [STRIDE [FUNCTION ...]]
+//
+// A unary function of float32 takes every STRIDEth bit pattern, by default all 2^32. The others
+// take 2^24 / STRIDE seeded arguments.
 
 #include <samebits/samebits.h>
 
@@ -12,6 +15,7 @@
 #include <vector>
 
 #include "base/parallel.h"
+#include "samples.h"
 #include "support/accuracy.h"
 
 namespace samebits {
@@ -31,6 +35,21 @@ std::vector<Measured> functions() {
   constexpr double kRoot = std::numbers::sqrt2;
   std::vector<Measured> all;
   for (const Elementary& function : kElementary) all.push_back({function});
+  for (const Elementary& function : std::initializer_list<Elementary>{
+{"expm1", expm1, std::expm1, 2},
+{"log1p", log1p, std::log1p, 2},
+{"log2", log2, std::log2, 2},
+{"log10", log10, std::log10, 2},
+{"tan", tan, std::tan, 2},
+{"asin", asin, std::asin, 2},
+{"acos", acos, std::acos, 2},
+{"atan", atan, std::atan, 2},
+{"sinh", sinh, std::sinh, 2},
+{"cosh", cosh, std::cosh, 2},
+{"asinh", asinh, std::asinh, 2},
+{"acosh", acosh, std::acosh, 2},
+{"atanh", atanh, std::atanh, 2},
+}) all.push_back({function});
   const auto argument = [](double x) { return x; };
   all.push_back({{"sigmoid", nn::sigmoid, logistic, 3}, logistic});
   all.push_back({{"silu", nn::silu, [](double x) { return x * logistic(x); }, 3}, argument});
@@ -70,7 +89,7 @@ bool keeps_bound(const Measured& measured, uint64_t stride) {
     const std::scoped_lock lock(mutex);
     worst = std::max(worst, own);
   });
-  std::printf("%-11s %.4f ULP at %a, of %g allowed\n", measured.function.name, worst.first,
+  std::printf("%-11s float32 %.4f ULP at %a, of %g allowed\n", measured.function.name, worst.first,
               worst.second, measured.function.bound);
   std::fflush(stdout);
   return worst.first <= measured.function.bound;
@@ -84,12 +103,17 @@ int main(int count, char** words) try {
   const std::vector<std::string_view> names(words + std::min(count, 2), words + count);
   int measured = 0;
   bool passes = true;
+  const auto is_chosen = [&](std::string_view name) {
+    const bool chosen =
+        stride > 0 && stride <= UINT32_MAX && (names.empty() || std::ranges::count(names, name) != 0);
+    measured += chosen ? 1 : 0;
+    return chosen;
+  };
   for (const samebits::Measured& each : samebits::functions()) {
-    if (stride == 0 || stride > UINT32_MAX ||
-        (!names.empty() && std::ranges::count(names, each.function.name) == 0))
-      continue;
-    passes &= samebits::keeps_bound(each, stride);
-    ++measured;
+    if (is_chosen(each.function.name)) passes &= samebits::keeps_bound(each, stride);
+  }
+  for (const samebits::Sampled& each : samebits::sampled_functions()) {
+    if (is_chosen(each.name)) passes &= samebits::keeps_bound_on_samples(each, (uint64_t{1} << 24) / stride);
   }
   if (measured > 0) return passes ? 0 : 1;
   std::fputs(

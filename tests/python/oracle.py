@@ -116,14 +116,33 @@ def signbit(x):
     return bits_of(x) >> (8 * x.itemsize - 1) == 1 if x.dtype.name in FLOATS else x < 0
 
 
+def precise(operands):
+    """Quiet, and with more bits than their common dtype."""
+    dtype = float_dtype(*operands)
+    wide = np.longdouble if dtype == "float64" else np.float64
+    return [canonical(x).astype(wide) for x in promoted(*operands, dtype=dtype)]
+
+
 def elementary(function, ulps):
-    def expected(x):
-        dtype = float_dtype(x)
-        return Near(
-            function(cast(x, dtype).astype(np.float64)), dtype, 1 if dtype in HALVES else ulps
-        )
+    def expected(*operands):
+        dtype = float_dtype(*operands)
+        return Near(function(*precise(operands)), dtype, 1 if dtype in HALVES else ulps)
 
     return expected
+
+
+@expects("logaddexp")
+def _(a, b):
+    near = elementary(np.logaddexp, 2)(a, b)
+    greater = np.abs(np.maximum(*precise([a, b])))
+    near.slack = 2 * float(finfo(numpy_dtype(near.dtype)).eps) * greater.astype(np.float64)
+    return near
+
+
+@expects("nextafter")
+def _(a, b):
+    a, b = promoted(a, b)
+    return canonical(np.where(a == b, b, np.nextafter(a, b)))
 
 
 for name in ("add", "subtract", "multiply", "floor_divide", "remainder", "square", "sign"):
@@ -140,6 +159,11 @@ for name in ("isnan", "isinf", "isfinite", "logical_not", "logical_and", "logica
     EXPECTED[name] = getattr(np, name)
 for name, bound in {"exp": 1, "log": 1, "sin": 2, "cos": 2, "tanh": 2}.items():
     EXPECTED[name] = elementary(getattr(np, name), bound)
+for name in (
+    *("expm1", "log1p", "log2", "log10", "tan", "asin", "acos", "atan", "sinh", "cosh"),
+    *("asinh", "acosh", "atanh", "atan2", "hypot"),
+):
+    EXPECTED[name] = elementary(getattr(np, name), 2)
 for name in (
     *("reshape", "permute_dims", "transpose", "matrix_transpose", "swapaxes", "moveaxis"),
     *("expand_dims", "squeeze", "broadcast_to", "broadcast_arrays", "flip", "roll", "repeat"),

@@ -69,7 +69,7 @@ CASES = {
     TypeError: """
         x + "1"
         None - x
-        x * 1j
+        x < 1j
         x & x
         x < None
         n.copy().__iadd__(0.5)
@@ -77,7 +77,7 @@ CASES = {
         x.sum(keepdims="yes")
         x.sum(out=x)
         x.reshape(2.0, 3)
-        x.astype(complex)
+        (x * 1j).astype(float)
         x.astype(None)
         x[0.5:]
         float(x)
@@ -85,10 +85,10 @@ CASES = {
         iter(x.sum())
         range(x.sum())
         sb.exp(None)
-        sb.exp(x.astype(sb.float64))
+        sb.erf(x * 1j)
         sb.asarray("text")
         sb.asarray([1, None])
-        sb.asarray(np.ones(2, complex))
+        sb.asarray(np.ones(2, np.clongdouble))
         sb.zeros(2, device=0)
         sb.stack(3)
         sb.arange("3")

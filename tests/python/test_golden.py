@@ -16,7 +16,9 @@ from data import NARROW_FLOATS, sample
 import samebits as sb
 
 PATH = Path(__file__).with_name("golden.json")
-FAMILIES = (*programs.FAMILIES, "exact", "tensor")
+FURTHER_DTYPES = ("float64", "complex64", "complex128")
+FAMILIES = (*programs.FAMILIES, "exact", "tensor", *FURTHER_DTYPES)
+BINARY = ("pow", "atan2", "hypot", "logaddexp")
 SIZES = ([13, 5, 3, 2], [70, 3, 2, 1], [300, 4, 1, 2], [8300, 2, 1, 1])
 
 
@@ -47,7 +49,30 @@ def layer_digests(dtype, kind):
     return {f"{name} {dtype} {kind}": sb.digest(joined(x))[:16] for name, x in results.items()}
 
 
+def dtype_digests(dtype):
+    """Of the functions whose recipes leave out a dtype."""
+    part = sb.finfo(dtype).dtype.name
+    a, b, c, d = (sb.asarray(sample(seed, 700, part, "special")) for seed in range(4))
+    names = [name for name in programs.FAMILIES["elementary"] if name not in BINARY]
+    if dtype == "float64":
+        x, y = a, b
+        functions = [sb.nn.sigmoid, sb.nn.silu, sb.nn.gelu, sb.nn.softmax]
+        results = {f.__name__: f(x.reshape(-1, 2)) for f in functions}
+        results["gelu_tanh"] = sb.nn.gelu(x, "tanh")
+        results["normal"] = sb.random.normal(sb.random.key(1), 700, dtype)
+    else:
+        x, y = sb.make_complex(a, b), sb.make_complex(c, d)
+        names = [*(name for name in names if name != "erf"), "sqrt", "abs", "sign"]
+        near_one = sb.make_complex(sample(5, (3, 200), part, "near one"), 0.01)
+        results = {"multiply": x * y, "divide": x / y, "matmul": near_one @ near_one.T}
+        results |= {"prod": near_one.prod(1), "cumulative_prod": near_one.cumprod(1)}
+    results |= {name: getattr(sb, name)(x) for name in names} | {"pow": x**y}
+    return {name: sb.digest(result)[:16] for name, result in results.items()}
+
+
 def digests_of(family):
+    if family in FURTHER_DTYPES:
+        return dtype_digests(family)
     if family in programs.FAMILIES:
         return {name: digest_of(name) for name in programs.FAMILIES[family]}
     with sb.math(family):

@@ -199,7 +199,7 @@ def header_of(shape, descr="<f4"):
 
 
 BAD_NPY = {
-    "dtype '<c8'": npy_bytes(np.zeros(2, np.complex64)),
+    "dtype '<c32'": npy_bytes(np.zeros(2, np.clongdouble)),
     r"dtype '\|O'": npy_bytes(np.array([None])),
     r"dtype '\|V2'": npy_bytes(np.zeros(2, "V2")),
     "named fields": npy_bytes(np.zeros(2, [("a", "i4")])),

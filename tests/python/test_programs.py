@@ -24,6 +24,8 @@ NOT_OPERATIONS = {
 }
 # A program's shapes are known before its data.
 SHAPED_BY_DATA = {"nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"}
+# The programs have no complex arrays. These are in test_complex.py.
+ON_COMPLEX = {"real", "imag", "conj", "conjugate", "make_complex"}
 
 
 def assert_seeds_pass(seeds, device, limit=programs.LIMIT):
@@ -93,7 +95,7 @@ def test_the_interpreter_agrees_with_numpy_on(name):
 def test_every_public_operation_has_a_recipe_and_an_oracle():
     covered = set(map(function_named, RECIPES))
     for module in (sb, sb.bits, sb.nn, sb.random):
-        for name in set(module.__all__) - NOT_OPERATIONS - SHAPED_BY_DATA:
+        for name in set(module.__all__) - NOT_OPERATIONS - SHAPED_BY_DATA - ON_COMPLEX:
             member = getattr(module, name)
             if callable(member) and not isinstance(member, type):
                 assert member in covered, name

@@ -89,8 +89,8 @@ TEST(Refusal, OfValues) {
 TEST(Refusal, OfDtypes) {
   const auto refuses = std::bind_front(expect_refusal, ErrorKind::type);
   const Array x = zeros({2});
-  refuses("exp: float64 is not supported", [] { exp(zeros({}, float64)); });
-  refuses("pow: float64 is not supported", [] { pow(zeros({}, float64), 0.5); });
+  refuses("erf: complex64 is not supported", [] { erf(zeros({}, complex64)); });
+  refuses("less: complex128 is not supported", [] { less(zeros({}, complex128), 0.5); });
   refuses("add: no dtype holds both int8 and uint64",
           [] { add(zeros({}, int8), zeros({}, uint64)); });
   refuses("subtract: bool is not supported", [] { subtract(true, false); });
