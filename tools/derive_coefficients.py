@@ -36,7 +36,9 @@ class Fit:
     weight: Callable[[Real], Real]
 
 
-def odd_fit(name: str, function: Callable[[Real], Real], terms: dict[int, int], limit: float) -> Fit:
+def odd_fit(
+    name: str, function: Callable[[Real], Real], terms: dict[int, int], limit: float
+) -> Fit:
     """Fits x + x^3 P(x^2) to an odd function, in relative error."""
     return Fit(
         f"k{name.capitalize()}",

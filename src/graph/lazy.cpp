@@ -90,7 +90,8 @@ Array map(Operation operation, DType dtype, const Array& a, const Array& b, cons
   if (is_complex(dtype) || is_complex(last)) {
     require_partwise(operation, is_complex(last) ? last : dtype);
   }
-  expect(is_defined(operation, real_dtype(dtype), real_dtype(last)), "a map's primitive exists for its dtypes");
+  expect(is_defined(operation, real_dtype(dtype), real_dtype(last)),
+         "a map's primitive exists for its dtypes");
   NodeRequest request = {
       .kind = NodeKind::map, .dtype = dtype, .device = a.device(), .operation = operation};
   for (size_t i = 0; i < operands.size(); ++i) {

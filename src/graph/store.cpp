@@ -193,7 +193,8 @@ void refuse_float64(Device device) { lacks_float64.at(DeviceAccess::id(device)) 
 
 Array add_node(const NodeRequest& request, Buffer buffer) {
   if (has_parts(request)) return add_complex_node(request, std::move(buffer));
-  if (real_dtype(request.dtype) == DType::float64 && lacks_float64.at(DeviceAccess::id(request.device))) {
+  if (real_dtype(request.dtype) == DType::float64 &&
+      lacks_float64.at(DeviceAccess::id(request.device))) {
     throw Error(
         ErrorKind::type, "WebGPU has no float64 or complex128.",
         R"(convert the data to float32 or complex64 before it goes there, or use "cpu" or "cuda".)");

@@ -23,8 +23,9 @@ constexpr size_t kLongestHeader = size_t{1} << 20;
 constexpr size_t kAlignment = 64;
 
 /// In the order of DType. NumPy has no bfloat16: "<V2" is what it writes for that of ml_dtypes.
-constexpr std::array<std::string_view, 15> kDescriptions = {
-    "|b1", "|i1", "<i2", "<i4", "<i8", "|u1", "<u2", "<u4", "<u8", "<f2", "<V2", "<f4", "<f8", "<c8", "<c16"};
+constexpr std::array<std::string_view, 15> kDescriptions = {"|b1", "|i1", "<i2", "<i4", "<i8",
+                                                            "|u1", "<u2", "<u4", "<u8", "<f2",
+                                                            "<V2", "<f4", "<f8", "<c8", "<c16"};
 
 struct Header {
   DType dtype;
@@ -78,7 +79,8 @@ class HeaderParser {
       }
     }
     file_.refuse(fmt::format("its dtype {} is not supported", io::quoted_excerpt(description)),
-                 "convert it in NumPy to bool, an integer, or a float or complex number of at most 64 bits a part.");
+                 "convert it in NumPy to bool, an integer, or a float or complex number of at most "
+                 "64 bits a part.");
   }
 
   /// Items between brackets, with commas between them and perhaps after the last.

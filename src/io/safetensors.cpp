@@ -22,8 +22,9 @@ constexpr size_t kLongestHeader = 100'000'000;  // The format's own limit.
 constexpr std::string_view kMetadata = "__metadata__";
 
 /// In the order of DType. The format has no complex128.
-constexpr std::array<std::string_view, 14> kDTypeNames = {
-    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64", "C64"};
+constexpr std::array<std::string_view, 14> kDTypeNames = {"BOOL", "I8",  "I16", "I32", "I64",
+                                                          "U8",   "U16", "U32", "U64", "F16",
+                                                          "BF16", "F32", "F64", "C64"};
 
 struct Entry {
   std::string name;

@@ -213,7 +213,8 @@ Array floor(const Array& x) {
 Array ceil(const Array& x) { return to_whole("ceil", x, ceiling); }
 
 Array trunc(const Array& x) {
-  return to_whole("trunc", x, [](const Word& word) { return select(word < 0, ceiling(word), floor(word)); });
+  return to_whole("trunc", x,
+                  [](const Word& word) { return select(word < 0, ceiling(word), floor(word)); });
 }
 
 Array round(const Array& x) {

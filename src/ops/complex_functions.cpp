@@ -61,9 +61,9 @@ Arc arc_of(const Complex& z) {
   const Complex above = sqrt({1 + x, y});
   const Word cosine = fma(below.real, above.real, below.imag * above.imag);
   const Word growth = ops::asinh(fma(below.real, above.imag, below.imag * above.real));
-  return {sine, select(x == 0, 1, select(is_finite(bound), cosine, y)),
-          select(has_infinity(z), kInfinity,
-                 select(is_far, growth + (3 * std::numbers::ln2), growth))};
+  return {
+      sine, select(x == 0, 1, select(is_finite(bound), cosine, y)),
+      select(has_infinity(z), kInfinity, select(is_far, growth + (3 * std::numbers::ln2), growth))};
 }
 
 }  // namespace

@@ -154,6 +154,8 @@ Array atanh(const Array& x) { return exactly("atanh", x, ops::atanh, complex::at
 
 Array atan2(const Operand& y, const Operand& x) { return exactly("atan2", y, x, ops::atan2); }
 Array hypot(const Operand& a, const Operand& b) { return exactly("hypot", a, b, ops::hypot); }
-Array logaddexp(const Operand& a, const Operand& b) { return exactly("logaddexp", a, b, ops::logaddexp); }
+Array logaddexp(const Operand& a, const Operand& b) {
+  return exactly("logaddexp", a, b, ops::logaddexp);
+}
 
 }  // namespace samebits

@@ -27,7 +27,8 @@ DType common_dtype(Name name, std::span<const Operand* const> operands) {
 }
 
 DType common_float_dtype(Name name, const Operand& a, const Operand& b) {
-  const bool any_float = is_inexact(common_dtype(name, {&a})) || is_inexact(common_dtype(name, {&b}));
+  const bool any_float =
+      is_inexact(common_dtype(name, {&a})) || is_inexact(common_dtype(name, {&b}));
   return any_float ? common_dtype(name, {&a, &b}) : DType::float32;
 }
 

@@ -36,7 +36,8 @@ class Elementwise {
   Shape shape_;
 };
 
-/// Applies `formula` to the words of two real operands converted to `dtype`, and narrows the result.
+/// Applies `formula` to the words of two real operands converted to `dtype`, and narrows the
+/// result.
 template <typename Formula>
 Array on_words(Name name, const Operand& a, const Operand& b, DType dtype, Formula formula) {
   require_real(name, dtype);

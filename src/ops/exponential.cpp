@@ -44,8 +44,8 @@ Word exp_corrected(const Word& x, const Word* correction) {
   const FloatFormat format(x);
   const auto [whole, rest, rounded] =
       reduce_by_ln2(minimum(maximum(x, -exp_limit(x)), exp_limit(x)), 2 * format.bias);
-  const Word small = correction != nullptr ? rest + plus_low_part(whole, *correction)
-                                           : plus_low_part(whole, rest);
+  const Word small =
+      correction != nullptr ? rest + plus_low_part(whole, *correction) : plus_low_part(whole, rest);
   // Each half of 2^whole is a normal number, so only the last product rounds.
   const Word biased = rounded.bitcast(format.unsigned_bits);
   const Word half = (biased >> 1) << format.fraction;

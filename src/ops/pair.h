@@ -2,8 +2,8 @@
 
 #include "ops/floats.h"
 
-/// Double-word arithmetic (Dekker, 1971): nearly twice the bits of either float word. Its users build it in the `exact` tier, since a driver may simplify it away in
-/// `fast`.
+/// Double-word arithmetic (Dekker, 1971): nearly twice the bits of either float word. Its users
+/// build it in the `exact` tier, since a driver may simplify it away in `fast`.
 namespace samebits::ops {
 
 /// The unevaluated sum of two floats, the second far smaller.

@@ -40,7 +40,8 @@ Word Reduction::fold(Operation operation, const Word& x) const {
 Word Reduction::mean(const Word& x) const {
   const Word total = sum(x);
   const auto share = [&](const Word& part) { return part / part.parameter(count_); };
-  return is_complex(x.dtype()) ? Word(Complex::of(total.array()).each(share).array()) : share(total);
+  return is_complex(x.dtype()) ? Word(Complex::of(total.array()).each(share).array())
+                               : share(total);
 }
 
 Word Reduction::spread(const Word& folded) const {

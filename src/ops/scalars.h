@@ -29,8 +29,8 @@ DType default_dtype(Scalar value);
 /// A zero of the dtype's kind.
 Scalar number_like(DType dtype);
 
-/// The element that `astype` would make of the value, or its real part. Does not depend on the thread's
-/// floating-point flags.
+/// The element that `astype` would make of the value, or its real part. Does not depend on the
+/// thread's floating-point flags.
 Bits bits_of(Scalar value, DType dtype);
 
 /// An array of a user's scalar, which must fit. A float is passed at launch.

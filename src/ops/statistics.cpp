@@ -168,8 +168,7 @@ Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
 
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
   const Reduction reduction("std", x.shape(), axes);
-  return reduction.result(sqrt(variance(reduction, x, correction)), variance_dtype(x),
-                          keepdims);
+  return reduction.result(sqrt(variance(reduction, x, correction)), variance_dtype(x), keepdims);
 }
 
 Array cumulative_sum(const Array& x, std::optional<int> axis, std::optional<DType> dtype,

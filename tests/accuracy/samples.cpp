@@ -113,10 +113,24 @@ class Arguments {
 
   static std::vector<Real> special_values() {
     // The last is the float64 that comes closest to a multiple of pi/2.
-    const std::vector<double> sizes = {0, 0.5, 1, 2, 2.5, 3, 1000, 710.4, 745.1, 0x1p53,
-        Limits::denorm_min(), Limits::min(), Limits::max(), Limits::infinity(),
-        Limits::quiet_NaN(), 1 - (Limits::epsilon() / 2), 1 + Limits::epsilon(),
-        0x1.6ac5b262ca1ffp849};
+    const std::vector<double> sizes = {0,
+                                       0.5,
+                                       1,
+                                       2,
+                                       2.5,
+                                       3,
+                                       1000,
+                                       710.4,
+                                       745.1,
+                                       0x1p53,
+                                       Limits::denorm_min(),
+                                       Limits::min(),
+                                       Limits::max(),
+                                       Limits::infinity(),
+                                       Limits::quiet_NaN(),
+                                       1 - (Limits::epsilon() / 2),
+                                       1 + Limits::epsilon(),
+                                       0x1.6ac5b262ca1ffp849};
     std::vector<Real> values;
     for (const double size : sizes) {
       values.insert(values.end(), {static_cast<Real>(size), static_cast<Real>(-size)});
@@ -185,7 +199,8 @@ std::vector<Sampled> sampled_functions() {
   using enum DType;
   const auto argument = [](double x, double) { return x; };
   std::vector<Sampled> all = {
-      unary("exp", exp, mpfr_exp, 1), unary("log", log, mpfr_log, 1),
+      unary("exp", exp, mpfr_exp, 1),
+      unary("log", log, mpfr_log, 1),
       unary("sin", sin, mpfr_sin),
       unary("cos", cos, mpfr_cos),
       unary("tanh", tanh, mpfr_tanh),
@@ -211,7 +226,8 @@ std::vector<Sampled> sampled_functions() {
          mpfr_mul(y, y, x, MPFR_RNDN);
        },
        3, argument},
-      {"gelu", float64, [](const Array& x, const Array&) { return nn::gelu(x); }, exact_gelu, 3, argument},
+      {"gelu", float64, [](const Array& x, const Array&) { return nn::gelu(x); }, exact_gelu, 3,
+       argument},
       {"gelu_tanh", float64, [](const Array& x, const Array&) { return nn::gelu(x, "tanh"); },
        exact_gelu_tanh, 3, argument},
   };

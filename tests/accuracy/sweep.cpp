@@ -36,20 +36,21 @@ std::vector<Measured> functions() {
   std::vector<Measured> all;
   for (const Elementary& function : kElementary) all.push_back({function});
   for (const Elementary& function : std::initializer_list<Elementary>{
-{"expm1", expm1, std::expm1, 2},
-{"log1p", log1p, std::log1p, 2},
-{"log2", log2, std::log2, 2},
-{"log10", log10, std::log10, 2},
-{"tan", tan, std::tan, 2},
-{"asin", asin, std::asin, 2},
-{"acos", acos, std::acos, 2},
-{"atan", atan, std::atan, 2},
-{"sinh", sinh, std::sinh, 2},
-{"cosh", cosh, std::cosh, 2},
-{"asinh", asinh, std::asinh, 2},
-{"acosh", acosh, std::acosh, 2},
-{"atanh", atanh, std::atanh, 2},
-}) all.push_back({function});
+           {"expm1", expm1, std::expm1, 2},
+           {"log1p", log1p, std::log1p, 2},
+           {"log2", log2, std::log2, 2},
+           {"log10", log10, std::log10, 2},
+           {"tan", tan, std::tan, 2},
+           {"asin", asin, std::asin, 2},
+           {"acos", acos, std::acos, 2},
+           {"atan", atan, std::atan, 2},
+           {"sinh", sinh, std::sinh, 2},
+           {"cosh", cosh, std::cosh, 2},
+           {"asinh", asinh, std::asinh, 2},
+           {"acosh", acosh, std::acosh, 2},
+           {"atanh", atanh, std::atanh, 2},
+       })
+    all.push_back({function});
   const auto argument = [](double x) { return x; };
   all.push_back({{"sigmoid", nn::sigmoid, logistic, 3}, logistic});
   all.push_back({{"silu", nn::silu, [](double x) { return x * logistic(x); }, 3}, argument});
@@ -104,8 +105,8 @@ int main(int count, char** words) try {
   int measured = 0;
   bool passes = true;
   const auto is_chosen = [&](std::string_view name) {
-    const bool chosen =
-        stride > 0 && stride <= UINT32_MAX && (names.empty() || std::ranges::count(names, name) != 0);
+    const bool chosen = stride > 0 && stride <= UINT32_MAX &&
+                        (names.empty() || std::ranges::count(names, name) != 0);
     measured += chosen ? 1 : 0;
     return chosen;
   };
@@ -113,7 +114,8 @@ int main(int count, char** words) try {
     if (is_chosen(each.function.name)) passes &= samebits::keeps_bound(each, stride);
   }
   for (const samebits::Sampled& each : samebits::sampled_functions()) {
-    if (is_chosen(each.name)) passes &= samebits::keeps_bound_on_samples(each, (uint64_t{1} << 24) / stride);
+    if (is_chosen(each.name))
+      passes &= samebits::keeps_bound_on_samples(each, (uint64_t{1} << 24) / stride);
   }
   if (measured > 0) return passes ? 0 : 1;
   std::fputs(

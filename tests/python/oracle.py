@@ -126,7 +126,8 @@ def precise(operands):
 def elementary(function, ulps):
     def expected(*operands):
         dtype = float_dtype(*operands)
-        return Near(function(*precise(operands)), dtype, 1 if dtype in HALVES else ulps)
+        value = canonical(np.asarray(function(*precise(operands)), np.float64))
+        return Near(value, dtype, 1 if dtype in HALVES else ulps)
 
     return expected
 

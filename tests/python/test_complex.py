@@ -15,7 +15,9 @@ import samebits as sb
 DTYPES = ("complex64", "complex128")
 
 # NumPy's own loses the digits of a small argument.
-log1p = lambda z: np.where(abs(z) < 0.25, 2 * np.atanh(z / (2 + z)), np.log(joined(z.real + 1, z.imag)))
+log1p = lambda z: np.where(
+    abs(z) < 0.25, 2 * np.atanh(z / (2 + z)), np.log(joined(z.real + 1, z.imag))
+)
 expm1 = lambda z: np.where(abs(z) < 1, 2 * np.sinh(z / 2) * np.exp(z / 2), np.exp(z) - 1)
 
 STANDARD = "sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
@@ -61,7 +63,9 @@ def errors(actual, exact):
     """Per element, in the last place of the modulus. An overflow counts as the greatest float."""
     limits = np.finfo(actual.dtype)
     actual, exact = (
-        joined(*(np.clip(x.astype(np.longdouble), limits.min, limits.max) for x in (z.real, z.imag)))
+        joined(
+            *(np.clip(x.astype(np.longdouble), limits.min, limits.max) for x in (z.real, z.imag))
+        )
         for z in (actual, exact)
     )
     exponent = np.frexp(np.maximum(abs(exact), limits.tiny))[1] - 1 - limits.nmant
@@ -107,7 +111,11 @@ def test_special_values_and_branch_cuts_are_those_of_c99(name, dtype):
     z = edges(dtype)
     actual, expected = np.asarray(getattr(sb, name)(z)), FUNCTIONS[name](z)
     # Beside a NaN or a part that has no phase, the standards leave most signs open.
-    has_signs = np.isfinite(z) if name in ("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh") else ~np.isnan(z)
+    has_signs = (
+        np.isfinite(z)
+        if name in ("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+        else ~np.isnan(z)
+    )
     for got, wanted in ((actual.real, expected.real), (actual.imag, expected.imag)):
         np.testing.assert_allclose(abs(got), abs(wanted), 1e-5, 4 * np.finfo(dtype).tiny)
         assert not z[has_signs & (np.signbit(got) != np.signbit(wanted))].tolist()
