@@ -10,7 +10,9 @@
 #include <samebits/dtype.h>
 #include <samebits/error.h>
 #include <samebits/export.h>
+#include <samebits/interrupt.h>
 #include <samebits/io.h>
+#include <samebits/linalg.h>
 #include <samebits/loops.h>
 #include <samebits/nn.h>
 #include <samebits/operand.h>
@@ -19,3 +21,4 @@
 #include <samebits/random.h>
 #include <samebits/runtime.h>
 #include <samebits/sorting.h>
+#include <samebits/utility.h>

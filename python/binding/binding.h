@@ -80,7 +80,9 @@ auto without_gil(const Work& work) {
 Tier current_tier();
 
 void define_errors();
+void watch_signals();
 void define_array(nb::module_& module);
+void define_linalg(nb::module_& module);
 void define_loops(nb::module_& module);
 void define_operations(nb::module_& module);
 void define_runtime(nb::module_& module);

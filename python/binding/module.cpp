@@ -26,9 +26,12 @@ NB_MODULE(_core, module) {
   using namespace samebits::python;
   nb::set_leak_warnings(false);  // `package()` keeps the module's types alive on purpose.
   module.attr("version") = SAMEBITS_VERSION;
+  module.attr("max_rank") = samebits::kMaxRank;
   module.def("connect", connect);
   define_errors();
+  watch_signals();
   define_array(module);
+  define_linalg(module);
   define_loops(module);
   define_operations(module);
   define_runtime(module);

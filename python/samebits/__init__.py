@@ -6,7 +6,7 @@ default dtypes are float32 and int64. Work starts when a result is read, or at `
 
 from math import e, inf, nan, pi
 
-from . import _core, _dtypes, _errors, _host, _methods, _wgpu, bits, nn, random
+from . import _core, _dtypes, _errors, _host, _methods, _wgpu, bits, linalg, nn, random
 from ._core import Array, Device
 from ._creation import (
     arange,
@@ -19,6 +19,7 @@ from ._creation import (
     full,
     full_like,
     linspace,
+    meshgrid,
     ones,
     ones_like,
     tril,
@@ -124,6 +125,7 @@ from ._elementwise import (
 )
 from ._errors import Error
 from ._host import asarray
+from ._inspection import __array_namespace_info__
 from ._loops import build, fold
 from ._proofs import Obligation, Proof, prove
 from ._reductions import (
@@ -131,12 +133,15 @@ from ._reductions import (
     any,
     argmax,
     argmin,
+    count_nonzero,
     cumprod,
     cumsum,
     cumulative_max,
     cumulative_min,
     cumulative_prod,
     cumulative_sum,
+    diff,
+    einsum,
     matmul,
     max,
     mean,
@@ -144,7 +149,9 @@ from ._reductions import (
     prod,
     std,
     sum,
+    tensordot,
     var,
+    vecdot,
 )
 from ._runtime import (
     Explanation,
@@ -176,6 +183,7 @@ from ._sorting import (
     unique_values,
 )
 from ._views import (
+    as_strided,
     broadcast_arrays,
     broadcast_shapes,
     broadcast_to,
@@ -235,30 +243,31 @@ for _type in (Array, Device, DType, Error, Explanation, KernelReport, Obligation
 # fmt: off
 __all__ = [
     "Array", "DType", "Device", "Error", "Explanation", "KernelReport", "Obligation", "Proof",
-    "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin", "any", "arange", "arccos",
-    "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort",
-    "array", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bfloat16", "bitcast",
-    "bits", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "build", "can_cast", "ceil", "clip", "complex64", "complex128", "concat",
-    "concatenate", "conj", "conjugate", "copysign", "cos", "cosh", "cumprod", "cumsum",
-    "cumulative_max", "cumulative_min", "cumulative_prod", "cumulative_sum", "default_device",
-    "devices", "digest", "divide", "e", "empty", "empty_like", "equal", "erf", "eval", "exp",
-    "expand_dims", "explain", "expm1", "export", "eye", "finfo", "flip", "float16", "float32",
-    "float64", "floor", "floor_divide", "fma", "fold", "full", "full_like", "greater",
-    "greater_equal", "hypot", "iinfo", "imag", "inf", "int8", "int16", "int32", "int64", "invert",
-    "isdtype", "isfinite", "isinf", "isnan", "jit", "left_shift", "less", "less_equal", "linspace",
+    "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
+    "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "argmax", "argmin", "argsort", "array", "as_strided", "asarray", "asin", "asinh", "astype",
+    "atan", "atan2", "atanh", "bfloat16", "bitcast", "bits", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "build", "can_cast", "ceil", "clip",
+    "complex64", "complex128", "concat", "concatenate", "conj", "conjugate", "copysign", "cos",
+    "cosh", "count_nonzero", "cumprod", "cumsum", "cumulative_max", "cumulative_min",
+    "cumulative_prod", "cumulative_sum", "default_device", "devices", "diff", "digest", "divide",
+    "e", "einsum", "empty", "empty_like", "equal", "erf", "eval", "exp", "expand_dims", "explain",
+    "expm1", "export", "eye", "finfo", "flip", "float16", "float32", "float64", "floor",
+    "floor_divide", "fma", "fold", "full", "full_like", "greater", "greater_equal",
+    "hypot", "iinfo", "imag", "inf", "int8", "int16", "int32", "int64", "invert", "isdtype",
+    "isfinite", "isinf", "isnan", "jit", "left_shift", "less", "less_equal", "linalg", "linspace",
     "load", "log", "log1p", "log2", "log10", "logaddexp", "logical_and", "logical_not",
     "logical_or", "logical_xor", "make_complex", "math", "matmul", "matrix_transpose", "max",
-    "maximum", "mean", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "negative",
-    "newaxis", "nextafter", "nn", "nonzero", "not_equal", "ones", "ones_like", "pad",
+    "maximum", "mean", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan",
+    "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal", "ones", "ones_like", "pad",
     "permute_dims", "pi", "positive", "pow", "power", "prod", "prove", "random", "real",
     "reciprocal", "remainder", "repeat", "reset_peak_bytes", "reshape", "result_type",
-    "right_shift", "roll", "round", "save", "scatter_add", "searchsorted", "sign", "signbit",
-    "sin", "sinh", "sort", "split", "sqrt", "square", "squeeze", "stack", "stats", "std",
-    "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh", "tile",
+    "right_shift", "roll", "round", "save", "scatter_add", "searchsorted", "sign", "signbit", "sin",
+    "sinh", "sort", "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract",
+    "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
     "top_k", "transpose", "tril", "triu", "true_divide", "trunc", "uint8", "uint16", "uint32",
     "uint64", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var",
-    "where", "zeros", "zeros_like",
+    "vecdot", "where", "zeros", "zeros_like",
 ]
 # fmt: on

@@ -5,6 +5,7 @@ from ._methods import ArrayMethods
 from ._types import ArrayLike
 
 version: str
+max_rank: int
 
 @final
 class Device:

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "graph/orders.h"
 #include "interp/loop_runner.h"
 #include "interp/orders.h"
@@ -65,6 +66,7 @@ class GraphInterpreter {
     assign_owners();
     for (NodeId id = 0; id < states_.size(); ++id) {
       if (states_[id].owner != id) continue;
+      allow_interrupt();
       evaluate(id);
       release_operands(id, id);
       for (const NodeId member : states_[id].members) release_operands(member, id);

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <utility>
 
+#include "base/interrupt.h"
 #include "runtime/context.h"
 #include "runtime/planner.h"
 #include "runtime/program.h"
@@ -48,6 +49,7 @@ class CompiledProgram final : public Program {
            const std::vector<bool>& keep) const override {
     Operands operands;
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      allow_interrupt();
       const Step& step = plan_.steps[i];
       gather_operands(step, buffers, scalars, operands);
       const Faults own = launch(step, *kernels_[i]->executable, operands);

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/locks.h"
 #include "base/parallel.h"
 #include "check/check.h"
@@ -93,7 +94,11 @@ std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::kernels_for(
     }
     kernels.emplace_back(member, &member->kernel);
   }
-  in_parallel(jobs.size(), [&](size_t i) { run(jobs[i]); });
+  std::atomic<bool> has_failed = false;
+  in_parallel(jobs.size(), [&](size_t i) {
+    if (!has_failed) run(jobs[i]);
+    if (jobs[i].failure) has_failed = true;
+  });
   // The warning handler is the user's, so it runs on the user's thread.
   for (const Job& job : jobs) {
     if (!job.warning.empty()) warn(job.warning);
@@ -159,6 +164,7 @@ const Profile& KernelCache::profile_for(const Nest& nest) {
 
 void KernelCache::run(Job& job) const noexcept {
   try {
+    allow_interrupt();
     Member& member = *job.member;
     const auto lock = member.gate.enter();
     if (member.is_ready) return;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "check/check.h"
 #include "check/plan.h"
 #include "fuse/fuse.h"
@@ -78,6 +79,7 @@ Plan make_plan(const Graph& graph, std::span<const Fusion> fusions,
 std::vector<Fusion> checked_fusions(const Graph& graph, const Profile& profile) {
   std::vector<Fusion> fusions = fuse(graph, profile);
   for (Fusion& fusion : fusions) {
+    allow_interrupt();
     complete_pins(fusion.nest);
     check_fusion(graph, fusion);
   }

@@ -14,6 +14,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import linear_algebra  # noqa: F401 (It adds recipes.)
 import oracle
 from builder import Builder, Unsuitable
 from data import DTYPES, difference
@@ -42,6 +43,7 @@ FAMILY_WEIGHTS = {
     "reductions": 15,
     "scans": 5,
     "products": 6,
+    "linear algebra": 5,
     "nn": 6,
     "attention": 2,
     "windows": 2,

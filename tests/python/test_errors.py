@@ -37,7 +37,7 @@ CASES = {
         sb.var(x, correction=1, ddof=1)
         sb.asarray([[1], [2, 3]])
         sb.asarray(endless)
-        sb.asarray(np.ones(2), copy=False)
+        sb.asarray([1, 2], copy=False)
         np.asarray(x, copy=False)
         sb.nn.gelu(x, approximate="quick")
         sb.nn.attention(n, n, n)

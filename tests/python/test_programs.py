@@ -18,6 +18,7 @@ SIMULATOR_LIMIT = 70_001
 
 # Public functions that compute nothing on a device.
 NOT_OPERATIONS = {
+    *("__array_namespace_info__", "from_dlpack"),
     *("array", "asarray", "broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype"),
     *("result_type", "default_device", "devices", "digest", "eval", "explain", "jit", "load"),
     *("export", "math", "prove", "reset_peak_bytes", "save", "stats", "synchronize"),
@@ -94,7 +95,7 @@ def test_the_interpreter_agrees_with_numpy_on(name):
 
 def test_every_public_operation_has_a_recipe_and_an_oracle():
     covered = set(map(function_named, RECIPES))
-    for module in (sb, sb.bits, sb.nn, sb.random):
+    for module in (sb, sb.bits, sb.linalg, sb.nn, sb.random):
         for name in set(module.__all__) - NOT_OPERATIONS - SHAPED_BY_DATA - ON_COMPLEX:
             member = getattr(module, name)
             if callable(member) and not isinstance(member, type):
