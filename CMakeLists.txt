@@ -31,7 +31,13 @@ foreach(prelude integers floats replay)
   embed(src/emit/wgsl/${prelude}.wgsl)
 endforeach()
 embed(src/export/samebits.js)
-add_library(samebits STATIC ${sources} ${bundled_objects})
+file(GLOB_RECURSE hashed CONFIGURE_DEPENDS src/*.cpp src/*.h src/*.wgsl)
+set(fingerprint ${PROJECT_BINARY_DIR}/embedded/fingerprint.inc)
+set(take_fingerprint ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src -DVERSION=${PROJECT_VERSION}
+    -DOUTPUT=${fingerprint} -P ${PROJECT_SOURCE_DIR}/cmake/Fingerprint.cmake)
+execute_process(COMMAND ${take_fingerprint})  # For the linters, which need no build.
+add_custom_command(OUTPUT ${fingerprint} DEPENDS ${hashed} COMMAND ${take_fingerprint} VERBATIM)
+add_library(samebits STATIC ${fingerprint} ${sources} ${bundled_objects})
 add_library(samebits::samebits ALIAS samebits)
 # The interpreters' inner loops vectorise in every build. None of these options changes a result.
 set_source_files_properties(src/interp/primitives.cpp PROPERTIES

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,6 +40,24 @@ class Executable {
   [[nodiscard]] virtual int64_t scratch_bytes() const = 0;
 };
 
+/// Kernels that are launched in one order again and again, with the same `arguments`.
+class Sequence {
+ public:
+  virtual ~Sequence() = default;
+  /// One for each kernel. Calls do not overlap.
+  virtual void launch(std::span<const Launch> launches) = 0;
+};
+
+/// The queues of other libraries, as embed.h describes them.
+class Streams {
+ public:
+  virtual ~Streams() = default;
+  /// Nothing stands for the back end's own.
+  virtual void use(std::optional<void*> stream) = 0;
+  virtual void wait_for(void* stream) = 0;
+  virtual void make_wait(void* stream) = 0;
+};
+
 /// One device. Every member may be called from any thread, and reports failure by throwing Error.
 class Backend {
  public:
@@ -67,6 +86,11 @@ class Backend {
   [[nodiscard]] virtual bool is_synchronous() const = 0;
   /// Whether `allocate` gives addresses, so that a buffer may start within a block of memory.
   [[nodiscard]] virtual bool has_addresses() const { return false; }
+  /// Null unless a Sequence starts faster than its kernels one by one. They outlive it.
+  virtual std::unique_ptr<Sequence> make_sequence(std::span<const Executable* const> /*kernels*/) {
+    return nullptr;
+  }
+  virtual Streams* streams() { return nullptr; }
 };
 
 /// A new back end of the kind that a Device of that name has. That of "reference" runs kernels in

@@ -8,6 +8,7 @@
 #include <samebits/conform.h>
 #include <samebits/device.h>
 #include <samebits/dtype.h>
+#include <samebits/embed.h>
 #include <samebits/error.h>
 #include <samebits/export.h>
 #include <samebits/interrupt.h>
@@ -22,3 +23,5 @@
 #include <samebits/runtime.h>
 #include <samebits/sorting.h>
 #include <samebits/utility.h>
+#include <samebits/target.h>
+#include <samebits/tuning.h>

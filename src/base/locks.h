@@ -8,7 +8,7 @@ namespace samebits {
 
 /// The process's shared tables. Each is held for a few steps: never together with another, and
 /// never while compiling, launching or waiting.
-enum class Table : uint8_t { nodes, caches, memory, faults, gates };
+enum class Table : uint8_t { nodes, caches, choices, memory, faults, gates };
 
 /// `fork` waits for these locks, so the child's tables are whole.
 [[nodiscard]] std::unique_lock<std::mutex> lock_table(Table table);

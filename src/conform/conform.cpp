@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "base/parallel.h"
+#include "base/version.h"
 #include "conform/cases.h"
 #include "conform/checks.h"
 #include "interp/primitives.h"
@@ -16,12 +17,6 @@
 namespace samebits {
 namespace conformance {
 namespace {
-
-constexpr int kNumericsVersion = 1;
-
-std::string digest_of_text(std::string_view text) {
-  return digest_of(DType::uint8, {std::ssize(text)}, std::as_bytes(std::span(text)));
-}
 
 /// A reference enters by its results on some boundary values.
 std::string registry_digest() {

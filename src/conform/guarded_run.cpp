@@ -64,9 +64,7 @@ std::string run_step(Context& context, const Executable& executable, const Step&
   for (const auto* list : {&step.inputs, &step.outputs}) {
     for (const BufferId buffer : *list) memory.push_back(buffers[buffer].memory());
   }
-  std::vector<Bits> scalars;
-  scalars.reserve(step.scalars.size());
-  for (const uint32_t scalar : step.scalars) scalars.push_back(all_scalars[scalar]);
+  const std::vector<Bits> scalars = scalars_of(step, all_scalars);
   GuardedBuffer scratch(context, executable.scratch_bytes());
   const Launch launch{memory,           step.arguments, scalars,
                       scratch.memory(), nullptr,        variant.surplus_blocks};

@@ -12,7 +12,6 @@ namespace {
 using enum Domain;
 using Names = std::initializer_list<const char*>;
 
-constexpr Types kLogic = kIntegers | kBool;
 constexpr Types kFloat32 = type_bit(DType::float32);
 constexpr Types kHalves = types_from(DType::float16, DType::bfloat16);
 

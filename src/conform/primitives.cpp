@@ -177,7 +177,6 @@ DType partner_of(DType dtype) {
 }
 
 std::vector<Primitive> make_primitives() {
-  constexpr Types kLogic = kIntegers | kBool;
   constexpr Types kShortFloats = kFloats & ~type_bit(DType::float64);
   using enum DType;
   return {

@@ -23,6 +23,7 @@ inline constexpr Types kBool = type_bit(DType::bool_);
 inline constexpr Types kSigned = types_from(DType::int8, DType::int64);
 inline constexpr Types kUnsigned = types_from(DType::uint8, DType::uint64);
 inline constexpr Types kIntegers = kSigned | kUnsigned;
+inline constexpr Types kLogic = kIntegers | kBool;
 inline constexpr Types kFloats = types_from(DType::float16, DType::float64);
 inline constexpr Types kNumbers = kIntegers | kFloats;
 inline constexpr Types kEveryType = kBool | kNumbers;

@@ -147,9 +147,7 @@ class Compiler {
           .push_back({buffers[i], packs.at(is_input ? 0 : 1), places[i].offset});
     }
     buffers.insert(buffers.end(), {scratch, plan_.fault_buffer, packs[0], packs[1]});
-    std::vector<Bits> scalars;
-    scalars.reserve(launch.scalars.size());
-    for (const uint32_t scalar : launch.scalars) scalars.push_back(all_scalars[scalar]);
+    const std::vector<Bits> scalars = scalars_of(launch, all_scalars);
 
     for (size_t i = 0; i < kernel.stages.size(); ++i) {
       const Stage& stage = kernel.stages[i];

@@ -221,7 +221,7 @@ void commit(const Snapshot& snapshot, std::span<const uint32_t> buffer_of,
 void refuse_traced_value() {
   throw Error(ErrorKind::value,
               "this array has no value: it depends on an argument of a function that jit, "
-              "explain or export traced.",
+              "explain or export traced, or on one that was donated to jit.",
               "return it from the function and read it after the call; inside, use where instead "
               "of a branch on a value.");
 }

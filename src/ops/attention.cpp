@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/exporting.h"
 #include "graph/lazy.h"
 #include "graph/orders.h"
 #include "ops/elementary.h"
@@ -158,8 +159,8 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
     return sum_of(affine(axes.at(0), kKeyBlock, 0), axes.at(within));
   };
   const auto exists = [&](size_t within) {
-    return length % kKeyBlock == 0 ? std::vector<Index>{}
-                                   : std::vector{affine(key(within), -1, length - 1)};
+    const bool is_whole = length % kKeyBlock == 0 && !lazy::Exporting::has_open_sizes();
+    return is_whole ? std::vector<Index>{} : std::vector{affine(key(within), -1, length - 1)};
   };
   const auto reached = [&](const Index& row, const Index& position) {
     return std::vector{sum_of(row, affine(position, -1, *reach))};

@@ -2,12 +2,18 @@
 
 #include <string>
 
+#include "graph/exporting.h"
 #include "graph/lazy.h"
 
 namespace samebits::ops {
 namespace {
 
 bool is_fast() { return lazy::current_tier() == Tier::fast; }
+
+std::string target_of(Device device) {
+  const std::string_view target = lazy::Exporting::target();
+  return target.empty() ? device.name() : std::string(target);
+}
 
 bool is_fast_map(const Node& node) { return node.kind == NodeKind::map && node.tier == Tier::fast; }
 
@@ -25,14 +31,14 @@ std::optional<Word> find_scores(const Array& x) {
 }  // namespace
 
 bool is_cuda(Device device) {
-  const std::string name = device.name();
+  const std::string name = target_of(device);
   return name.starts_with("cuda") || name.starts_with("_sim:sm_");
 }
 
 bool approximates(const Word& x) {
   if (!is_fast() || x.dtype() != DType::float32) return false;
   const Device device = x.array().device();
-  return is_cuda(device) || device.name().find("webgpu") != std::string::npos;
+  return is_cuda(device) || target_of(device).find("webgpu") != std::string::npos;
 }
 
 Word add_contracted(Operation operation, const Word& a, const Word& b) {

@@ -1,18 +1,26 @@
+#include <samebits/error.h>
+
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <utility>
 
 #include "base/interrupt.h"
+#include "check/reuse.h"
+#include "runtime/arena.h"
 #include "runtime/context.h"
 #include "runtime/planner.h"
 #include "runtime/program.h"
 #include "runtime/report.h"
 #include "runtime/storage.h"
+#include "runtime/timeline.h"
 
 namespace samebits {
 namespace {
 
-using Kernels = std::vector<std::shared_ptr<const CompiledKernel>>;
+constexpr size_t kShortestSequence = 3;
+/// Placing the buffers takes quadratic time.
+constexpr size_t kLongestSequence = 8192;
 
 constinit std::atomic<int64_t> launched = 0;
 
@@ -43,7 +51,9 @@ class CompiledProgram final : public Program {
       : Program(merged, plan.buffers),
         context_(context),
         plan_(std::move(plan)),
-        kernels_(std::move(kernels)) {}
+        kernels_(std::move(kernels)) {
+    for (size_t i = 0; i < kernels_.size(); ++i) overwritable_.push_back(find_overwritable(i));
+  }
 
   void run(std::span<Buffer> buffers, std::span<const Bits> scalars,
            const std::vector<bool>& keep) const override {
@@ -51,9 +61,8 @@ class CompiledProgram final : public Program {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       allow_interrupt();
       const Step& step = plan_.steps[i];
-      gather_operands(step, buffers, scalars, operands);
-      const Faults own = launch(step, *kernels_[i]->executable, operands);
-      spread_faults(step, kernels_[i]->checked->kernel().nest, buffers, own, operands);
+      gather_operands(i, buffers, scalars, keep, operands);
+      spread_faults(i, buffers, launch(i, operands));
       for (const BufferId dead : step.dead) {
         if (keep.empty() || !keep[dead]) buffers[dead].reset();
       }
@@ -61,79 +70,186 @@ class CompiledProgram final : public Program {
     context_.backend->flush();
   }
 
-  [[nodiscard]] std::vector<KernelReport> reports() const override {
-    std::vector<KernelReport> reports;
-    reports.reserve(kernels_.size());
-    for (size_t i = 0; i < kernels_.size(); ++i) {
-      reports.push_back(report(*context_.backend, *kernels_[i]->checked, plan_, plan_.steps[i]));
-    }
-    return reports;
+  // A Sequence costs more to make than a run, so the first call does without.
+  void replay(std::span<Buffer> buffers, std::span<const Bits> scalars) const override {
+    const bool may_pay = kernels_.size() >= kShortestSequence &&
+                         kernels_.size() <= kLongestSequence && !timeline::is_recording();
+    if (!may_pay || !has_run_.exchange(true) || !run_as_sequence(buffers, scalars))
+      run(buffers, scalars, {});
+  }
+
+  void explain(Explanation& explanation) const override {
+    const auto source_of = [&](const Checked& checked) {
+      return context_.backend->source(checked);
+    };
+    add_reports(plan_, checked_of(kernels_), source_of, explanation);
   }
 
  private:
-  /// Those of one step. The vectors are reused by the next.
+  /// Those of one step. The vectors are used again.
   struct Operands {
     std::vector<void*> memory;
     std::vector<Bits> scalars;
-    std::vector<Storage*> outputs;
   };
 
-  void gather_operands(const Step& step, std::span<Buffer> buffers, std::span<const Bits> scalars,
-                       Operands& operands) const {
+  struct Recording {
+    std::unique_ptr<Sequence> sequence;
+    std::optional<Arena> arena;  ///< With a Sequence.
+    std::vector<Operands> operands;
+  };
+
+  /// The inputs that die in a step, and whose place its output may take.
+  [[nodiscard]] std::vector<BufferId> find_overwritable(size_t position) const {
+    const Step& step = plan_.steps[position];
+    std::vector<BufferId> found;
+    for (uint32_t slot = 0; slot < step.inputs.size(); ++slot) {
+      const BufferId input = step.inputs[slot];
+      if (context_.backend->has_addresses() && std::ranges::count(step.dead, input) > 0 &&
+          std::ranges::count(step.inputs, input) == 1 &&
+          plan_.buffers[input].bytes == plan_.buffers[step.outputs[0]].bytes &&
+          may_overwrite(*kernels_[position]->checked, slot)) {
+        found.push_back(input);
+      }
+    }
+    return found;
+  }
+
+  void gather_operands(size_t position, std::span<Buffer> buffers, std::span<const Bits> scalars,
+                       const std::vector<bool>& keep, Operands& operands) const {
+    const Step& step = plan_.steps[position];
     operands.memory.clear();
     operands.memory.reserve(step.inputs.size() + step.outputs.size());
+    for (const BufferId input : step.inputs) operands.memory.push_back(buffers[input]->memory());
+    for (const BufferId input : overwritable_[position]) {
+      const bool is_free = buffers[input].use_count() == 1 && (keep.empty() || !keep[input]);
+      if (is_free && !buffers[step.outputs[0]]) buffers[step.outputs[0]] = buffers[input];
+    }
+    for (const BufferId output : step.outputs) {
+      Buffer& buffer = buffers[output];
+      if (!buffer) buffer = std::make_shared<Storage>(context_.pool, plan_.buffers[output].bytes);
+      operands.memory.push_back(buffer->memory());
+    }
     operands.scalars.clear();
     operands.scalars.reserve(step.scalars.size());
-    operands.outputs.clear();
-    for (const BufferId input : step.inputs) operands.memory.push_back(buffers[input]->memory());
-    for (const BufferId output : step.outputs) {
-      auto storage = std::make_shared<Storage>(context_.pool, plan_.buffers[output].bytes);
-      operands.memory.push_back(storage->memory());
-      operands.outputs.push_back(storage.get());
-      buffers[output] = std::move(storage);
-    }
     for (const uint32_t scalar : step.scalars) operands.scalars.push_back(scalars[scalar]);
   }
 
-  [[nodiscard]] Faults launch(const Step& step, const Executable& executable,
-                              const Operands& operands) const {
+  [[nodiscard]] Faults launch(size_t position, const Operands& operands) const {
+    const Step& step = plan_.steps[position];
+    const Executable& executable = *kernels_[position]->executable;
     const Block scratch(context_.pool, static_cast<size_t>(executable.scratch_bytes()));
-    const Launch launch = {.buffers = operands.memory,
-                           .arguments = step.arguments,
-                           .scalars = operands.scalars,
-                           .scratch = scratch.memory()};
-    launched.fetch_add(1, std::memory_order_relaxed);
-    if (step.can_fault) return context_.faults.launch(executable, launch);
-    executable.launch(launch);
-    return {};
+    const auto start = [&]() -> Faults {
+      const Launch launch{operands.memory, step.arguments, operands.scalars, scratch.memory()};
+      launched.fetch_add(1, std::memory_order_relaxed);
+      if (step.can_fault) return context_.faults.launch(executable, launch);
+      executable.launch(launch);
+      return {};
+    };
+    if (!timeline::is_recording()) return start();
+    const KernelReport report = summary(*kernels_[position]->checked, plan_, step);
+    context_.backend->synchronize();
+    const auto time = timeline::Clock::now();
+    Faults faults = start();
+    context_.backend->synchronize();
+    timeline::record("kernel", context_.name, report, time);
+    return faults;
   }
 
-  static void spread_faults(const Step& step, const Nest& nest, std::span<const Buffer> buffers,
-                            const Faults& own, const Operands& operands) {
+  void spread_faults(size_t position, std::span<const Buffer> buffers, const Faults& own) const {
+    const Step& step = plan_.steps[position];
     Faults all = own;
     for (const BufferId input : step.inputs) all.include(buffers[input]->faults());
     if (all.is_clear()) return;
-    for (size_t i = 0; i < operands.outputs.size(); ++i) {
-      operands.outputs[i]->include_faults(
-          operands.outputs.size() == 1 ? all : faults_of_output(nest, i, step, buffers, own));
+    const Nest& nest = kernels_[position]->checked->kernel().nest;
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      buffers[step.outputs[i]]->include_faults(
+          step.outputs.size() == 1 ? all : faults_of_output(nest, i, step, buffers, own));
     }
+  }
+
+  [[nodiscard]] Recording record() const {
+    std::vector<const Executable*> executables;
+    for (const auto& kernel : kernels_) executables.push_back(kernel->executable.get());
+    Recording recording{context_.backend->make_sequence(executables)};
+    if (!recording.sequence) return recording;
+    recording.arena.emplace(plan_, kernels_);
+    recording.operands.resize(kernels_.size());
+    return recording;
+  }
+
+  /// False, with nothing done, if the device has no Sequence or no room for all the buffers at
+  /// once.
+  bool run_as_sequence(std::span<Buffer> buffers, std::span<const Bits> scalars) const {
+    const auto lock = replaying_.enter();
+    if (!recording_) recording_ = record();
+    auto& [sequence, arena, operands] = *recording_;
+    if (!arena) return false;
+    std::vector<bool> is_given(buffers.size());
+    for (size_t i = 0; i < buffers.size(); ++i) is_given[i] = buffers[i] != nullptr;
+    std::vector<bool> is_temporary(buffers.size());
+    std::optional<Block> block;
+    std::vector<Launch> launches;
+    launches.reserve(operands.size());
+    try {
+      auto* const start =
+          static_cast<std::byte*>(block.emplace(context_.pool, arena->bytes).memory());
+      for (size_t i = 0; i < buffers.size(); ++i) {
+        is_temporary[i] = arena->buffers[i] != Arena::kOutside;
+        if (is_temporary[i]) buffers[i] = std::make_shared<Storage>(start + arena->buffers[i]);
+      }
+      for (size_t i = 0; i < operands.size(); ++i) {
+        gather_operands(i, buffers, scalars, is_temporary, operands[i]);
+        launches.push_back({operands[i].memory, plan_.steps[i].arguments, operands[i].scalars,
+                            start + arena->scratch[i]});
+      }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::memory) throw;
+      for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = is_given[i] ? buffers[i] : nullptr;
+      return false;
+    }
+    launch_together(*sequence, launches, buffers);
+    return true;
+  }
+
+  void launch_together(Sequence& sequence, std::span<Launch> launches,
+                       std::span<const Buffer> buffers) const {
+    std::vector<Faults> faults(launches.size());
+    std::exception_ptr failure;
+    try {
+      for (size_t i = 0; i < launches.size(); ++i) {
+        if (plan_.steps[i].can_fault) launches[i].fault = context_.faults.take_word(faults[i]);
+      }
+      sequence.launch(launches);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    for (const Faults& each : faults) {
+      if (!each.is_clear()) context_.faults.finish_launch(each);
+    }
+    if (failure) std::rethrow_exception(failure);
+    launched.fetch_add(std::ssize(launches), std::memory_order_relaxed);
+    for (size_t i = 0; i < launches.size(); ++i) spread_faults(i, buffers, faults[i]);
   }
 
   Context& context_;
   Plan plan_;
   Kernels kernels_;
+  std::vector<std::vector<BufferId>> overwritable_;
+  mutable std::atomic<bool> has_run_ = false;
+  mutable Gate replaying_;
+  mutable std::optional<Recording> recording_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Program> compile_program(Context& context, const MergedGraph& merged) {
+  const auto start = timeline::Clock::now();
   const Graph& graph = merged.graph;
   const std::vector<Fusion> fusions = checked_fusions(graph, context.backend->profile());
   Kernels kernels = context.kernels.kernels_for(fusions);
-  std::vector<const Checked*> checked;
-  checked.reserve(kernels.size());
-  for (const auto& kernel : kernels) checked.push_back(kernel->checked.get());
-  Plan plan = checked_plan(graph, fusions, checked);
+  Plan plan = checked_plan(graph, fusions, checked_of(kernels));
+  if (timeline::is_recording())
+    timeline::record("compile", context.name, {.name = "compile"}, start);
   return std::make_shared<CompiledProgram>(context, merged, std::move(plan), std::move(kernels));
 }
 

@@ -69,8 +69,19 @@ class CudaExecutable final : public Executable {
     }
   }
 
-  void launch(const Launch& launch) const override {
-    std::vector<uint64_t> slots = slots_for(launch);
+  /// One stage of a launch. If it has tickets, their address is still to be filled in.
+  struct Start {
+    const cuda::Function& function;
+    int64_t blocks;
+    uint64_t* slots;
+    size_t ticket_bytes;
+    uint64_t& tickets;
+  };
+
+  template <typename Visit>
+  void for_each_start(const Launch& launch, Visit visit) const {
+    std::vector<uint64_t> slots;
+    fill_slots(launch, slots);
     const Kernel& kernel = checked_->kernel();
     for (size_t i = 0; i < kernel.stages.size(); ++i) {
       const ptx::StageLayout& stage = layout_.stages[i];
@@ -82,16 +93,34 @@ class CudaExecutable final : public Executable {
             kernel.nest.expressions[kernel.stages[i].instructions[map.fetch].expression];
         gpu_->describe(tiled_array(load, map, launch), &slots[map.offset / sizeof(uint64_t)]);
       }
-      const auto start = [&](const void* tickets) {
-        slots[layout_.slots.tickets] = address_of(tickets);
-        gpu_->launch(functions_[i], blocks, slots.data());
-      };
-      if (kernel.stages[i].ticketed) {
-        tickets_->lend(ptx::ticket_bytes(stage, blocks), start);
-      } else {
-        start(nullptr);
-      }
+      const int64_t ticket_bytes = kernel.stages[i].ticketed ? ptx::ticket_bytes(stage, blocks) : 0;
+      visit(Start{functions_[i], blocks, slots.data(), static_cast<size_t>(ticket_bytes),
+                  slots[layout_.slots.tickets]});
     }
+  }
+
+  void launch(const Launch& launch) const override {
+    for_each_start(launch, [&](const Start& stage) {
+      const auto start = [&](const void* tickets) {
+        stage.tickets = address_of(tickets);
+        gpu_->launch(stage.function, stage.blocks, stage.slots);
+      };
+      stage.ticket_bytes > 0 ? tickets_->lend(stage.ticket_bytes, start) : start(nullptr);
+    });
+  }
+
+  void fill_slots(const Launch& launch, std::vector<uint64_t>& slots) const {
+    const ptx::Slots& at = layout_.slots;
+    expect(launch.buffers.size() == at.arguments &&
+               launch.arguments.size() == at.scalars - at.arguments &&
+               launch.scalars.size() == at.scratch - at.scalars,
+           "a launch has its kernel's buffers, sizes and scalars");
+    slots.resize(at.count);
+    std::ranges::transform(launch.buffers, slots.begin(), address_of);
+    std::ranges::copy(launch.arguments, slots.begin() + at.arguments);
+    std::ranges::copy(launch.scalars, slots.begin() + at.scalars);
+    slots[at.scratch] = address_of(launch.scratch);
+    slots[at.fault] = address_of(launch.fault);
   }
 
   [[nodiscard]] int64_t scratch_bytes() const override { return layout_.scratch_bytes; }
@@ -124,27 +153,75 @@ class CudaExecutable final : public Executable {
     return array;
   }
 
-  [[nodiscard]] std::vector<uint64_t> slots_for(const Launch& launch) const {
-    const ptx::Slots& at = layout_.slots;
-    expect(launch.buffers.size() == at.arguments &&
-               launch.arguments.size() == at.scalars - at.arguments &&
-               launch.scalars.size() == at.scratch - at.scalars,
-           "a launch has its kernel's buffers, sizes and scalars");
-    std::vector<uint64_t> slots(at.count);
-    std::ranges::transform(launch.buffers, slots.begin(), address_of);
-    std::ranges::copy(launch.arguments, slots.begin() + at.arguments);
-    std::ranges::copy(launch.scalars, slots.begin() + at.scalars);
-    slots[at.scratch] = address_of(launch.scratch);
-    slots[at.fault] = address_of(launch.fault);
-    return slots;
-  }
-
   std::shared_ptr<const Gpu> gpu_;
   std::shared_ptr<TicketMemory> tickets_;
   std::shared_ptr<const Checked> checked_;
   ptx::Layout layout_;
   cuda::Module module_;
   std::vector<cuda::Function> functions_;
+};
+
+/// A CUDA graph. Only the nodes whose addresses or scalars have changed are told again.
+class CudaSequence final : public Sequence {
+ public:
+  CudaSequence(std::shared_ptr<const Gpu> gpu, std::span<const Executable* const> kernels)
+      : gpu_(std::move(gpu)), tickets_(gpu_) {
+    for (const Executable* kernel : kernels) {
+      steps_.push_back({&dynamic_cast<const CudaExecutable&>(*kernel)});
+    }
+  }
+
+  void launch(std::span<const Launch> launches) override try {
+    const bool is_new = !graph_;
+    if (is_new) start_graph(launches);
+    std::vector<uint64_t> slots;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      Step& step = steps_[i];
+      step.kernel->fill_slots(launches[i], slots);
+      if (!is_new && slots == step.slots) continue;
+      step.slots = slots;
+      if (is_new) step.nodes.clear();
+      size_t stage = 0;
+      step.kernel->for_each_start(launches[i], [&](const CudaExecutable::Start& start) {
+        start.tickets = address_of(ticket_memory_);
+        if (!is_new) {
+          graph_->update(step.nodes[stage++], start.function, start.blocks, start.slots);
+          return;
+        }
+        if (start.ticket_bytes > 0) graph_->add_zero_fill(ticket_memory_, start.ticket_bytes);
+        step.nodes.push_back(graph_->add_launch(start.function, start.blocks, start.slots));
+      });
+    }
+    graph_->launch();
+  } catch (...) {
+    graph_.reset();
+    throw;
+  }
+
+ private:
+  struct Step {
+    const CudaExecutable* kernel;
+    std::vector<uint64_t> slots;  ///< Those that its nodes have.
+    std::vector<cuda::NodeHandle> nodes;
+  };
+
+  /// The graph has tickets of its own, since the shared ones move when they grow.
+  void start_graph(std::span<const Launch> launches) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      steps_[i].kernel->for_each_start(launches[i], [&](const CudaExecutable::Start& start) {
+        bytes = std::max(bytes, start.ticket_bytes);
+      });
+    }
+    if (bytes > 0) tickets_.lend(bytes, [&](void* memory) { ticket_memory_ = memory; });
+    graph_ = std::make_unique<cuda::LaunchGraph>(gpu_);
+  }
+
+  std::shared_ptr<const Gpu> gpu_;
+  TicketMemory tickets_;
+  void* ticket_memory_ = nullptr;
+  std::vector<Step> steps_;
+  std::unique_ptr<cuda::LaunchGraph> graph_;
 };
 
 /// Later GPUs run the PTX of the nearest earlier profile.
@@ -157,11 +234,14 @@ Profile profile_of(const cuda::Properties& gpu) {
   }
   Profile profile = cuda_profile(gpu.capability >= 90 ? 90 : 80, gpu.multiprocessors,
                                  gpu.shared_bytes - ptx::kExchangeBytes);
-  profile.warpgroups = gpu.capability == 90;  // No later GPU has Hopper's instructions.
+  if (gpu.capability > 90) {  // No later GPU has Hopper's instructions.
+    profile.warpgroups = false;
+    profile.name = "cuda:sm_90";
+  }
   return profile;
 }
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, Streams {
  public:
   explicit CudaBackend(int ordinal)
       : gpu_(std::make_shared<Gpu>(ordinal)),
@@ -201,9 +281,23 @@ class CudaBackend final : public Backend {
   void synchronize() override { gpu_->synchronize(); }
   [[nodiscard]] bool is_synchronous() const override { return false; }
   [[nodiscard]] bool has_addresses() const override { return true; }
+  std::unique_ptr<Sequence> make_sequence(std::span<const Executable* const> kernels) override {
+    return std::make_unique<CudaSequence>(gpu_, kernels);
+  }
+
+  Streams* streams() override { return this; }
+  void use(std::optional<void*> stream) override {
+    gpu_->use_stream(stream ? std::optional(handle_of(*stream)) : std::nullopt);
+  }
+  void wait_for(void* stream) override { gpu_->order(handle_of(stream), gpu_->stream()); }
+  void make_wait(void* stream) override { gpu_->order(gpu_->stream(), handle_of(stream)); }
 
  private:
-  std::shared_ptr<const Gpu> gpu_;
+  static cuda::StreamHandle handle_of(void* stream) {
+    return static_cast<cuda::StreamHandle>(stream);
+  }
+
+  std::shared_ptr<Gpu> gpu_;
   std::shared_ptr<TicketMemory> tickets_;
   Profile profile_;
 };

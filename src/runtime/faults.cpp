@@ -55,26 +55,23 @@ bool Faults::occurred() const {
 
 Faults FaultLog::launch(const Executable& executable, Launch launch) {
   Faults faults;
-  const size_t position = take_word(faults.batch_);
-  FaultBatch& batch = *faults.batch_;
-  launch.fault = batch.words + position;
+  launch.fault = take_word(faults);
   try {
     executable.launch(launch);
   } catch (...) {
-    finish_launch(batch);
+    finish_launch(faults);
     throw;
   }
   if (backend_.is_synchronous()) {
     const bool is_set = *launch.fault != 0;
-    finish_launch(batch);
+    finish_launch(faults);
     return is_set ? Faults::certain() : Faults();
   }
-  finish_launch(batch);
-  faults.words_.set(position);
+  finish_launch(faults);
   return faults;
 }
 
-size_t FaultLog::take_word(std::shared_ptr<FaultBatch>& batch) {
+uint32_t* FaultLog::take_word(Faults& faults) {
   auto lock = lock_table(Table::faults);
   while (current_ == nullptr || current_->taken == kFaultBatchWords) {
     if (spare_words_.empty()) {
@@ -88,11 +85,13 @@ size_t FaultLog::take_word(std::shared_ptr<FaultBatch>& batch) {
         FaultBatch{.log = this, .number = ++batch_count_, .words = spare_words_.back()});
     spare_words_.pop_back();
   }
-  batch = current_;
-  return batch->taken++;
+  faults.batch_ = current_;
+  faults.words_.set(current_->taken);
+  return current_->words + current_->taken++;
 }
 
-void FaultLog::finish_launch(FaultBatch& batch) {
+void FaultLog::finish_launch(const Faults& faults) {
+  FaultBatch& batch = *faults.batch_;
   auto lock = lock_table(Table::faults);
   if (++batch.launched < kFaultBatchWords) return;
   lock.unlock();

@@ -50,11 +50,13 @@ class FaultLog {
   /// Launches with a fault word, and returns what the results depend on.
   Faults launch(const Executable& executable, Launch launch);
 
+  /// The same in two halves, for launches that start together. `take_word` gives an empty Faults
+  /// its word. It may be used after `finish_launch`, which is due even if the launch fails.
+  uint32_t* take_word(Faults& faults);
+  void finish_launch(const Faults& faults);
+
  private:
   friend class Faults;
-  /// Reserves a word of `batch`, and returns its position.
-  size_t take_word(std::shared_ptr<FaultBatch>& batch);
-  void finish_launch(FaultBatch& batch);
 
   Backend& backend_;
   // Guarded by Table::faults.

@@ -1,3 +1,6 @@
+#include <fmt/core.h>
+#include <samebits/embed.h>
+#include <samebits/error.h>
 #include <samebits/runtime.h>
 
 #include <algorithm>
@@ -5,11 +8,15 @@
 
 #include "base/hash.h"
 #include "base/locks.h"
+#include "graph/donation.h"
 #include "graph/lazy.h"
+#include "runtime/choices.h"
 #include "runtime/context.h"
 #include "runtime/evaluate.h"
 #include "runtime/program.h"
+#include "runtime/storage.h"
 #include "runtime/tracing.h"
+#include "runtime/transfer.h"
 
 namespace samebits {
 namespace {
@@ -33,14 +40,21 @@ class Trace {
     captures_.clear();
   }
 
-  [[nodiscard]] std::vector<Array> replay(std::span<const Buffer> arguments) const {
+  /// Each result goes to its destination, if there are any and a kernel writes it.
+  [[nodiscard]] std::vector<Array> replay(std::vector<Buffer> arguments,
+                                          std::span<const Buffer> destinations = {}) const {
     std::vector<Array> arrays(results_.size());
     for (const Part& part : parts_) {
       std::vector<Buffer> buffers(part.program->buffer_count());
+      // An argument is one input of one part.
       std::ranges::transform(part.inputs, buffers.begin(), [&](const TraceSource& source) {
-        return source.is_argument ? arguments[source.position] : captured_[source.position];
+        return source.is_argument ? std::move(arguments[source.position])
+                                  : Buffer(captured_[source.position]);
       });
-      part.program->run(buffers, part.scalars, {});
+      for (const auto& [position, buffer] : part.outputs) {
+        if (!destinations.empty() && !buffers[buffer]) buffers[buffer] = destinations[position];
+      }
+      part.program->replay(buffers, part.scalars);
       for (const auto& [position, buffer] : part.outputs) {
         const Result& result = results_[position];
         arrays[position] = lazy::stored(buffers[buffer], result.dtype, result.shape, result.device);
@@ -53,12 +67,45 @@ class Trace {
     return arrays;
   }
 
+  /// Borrows the caller's memory for each result that has elements.
+  [[nodiscard]] std::vector<Buffer> borrow(
+      std::span<const std::span<std::byte>> destinations) const {
+    const auto refuse = [](const std::string& cause) {
+      throw Error(ErrorKind::value, fmt::format("run_into: {}.", cause),
+                  "give each result a destination of its size.");
+    };
+    if (destinations.size() != results_.size())
+      refuse(fmt::format("there are {} results and {} destinations", results_.size(),
+                         destinations.size()));
+    std::vector<Buffer> buffers(results_.size());
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const auto& [dtype, shape, device] = results_[i];
+      const size_t bytes = element_count(shape) * size_of(dtype);
+      if (destinations[i].size() != bytes)
+        refuse(fmt::format("result {} has {} bytes, and its destination {}", i, bytes,
+                           destinations[i].size()));
+      if (bytes == 0) continue;
+      check_address("run_into", destinations[i].data(), dtype, device);
+      buffers[i] = std::make_shared<Storage>(destinations[i].data());
+    }
+    return buffers;
+  }
+
   [[nodiscard]] Explanation explanation() const {
     Explanation explanation;
     std::set<std::string_view> rules;
     for (const Part& part : parts_) {
-      std::ranges::move(part.program->reports(), std::back_inserter(explanation.kernels));
+      const size_t first = explanation.buffers.size();
+      part.program->explain(explanation);
       rules.insert(part.program->rules().begin(), part.program->rules().end());
+      const std::span buffers = std::span(explanation.buffers).subspan(first);
+      if (buffers.empty()) continue;
+      for (const auto& [position, buffer] : part.outputs)
+        buffers[buffer].name = fmt::format("result {}", position);
+      for (size_t i = 0; i < part.inputs.size(); ++i) {
+        const auto [is_argument, position] = part.inputs[i];
+        buffers[i].name = fmt::format("{} {}", is_argument ? "argument" : "constant", position);
+      }
     }
     explanation.rules = {rules.begin(), rules.end()};
     return explanation;
@@ -103,8 +150,8 @@ std::vector<int64_t> signature_of(const std::vector<Array>& arguments) {
   constexpr size_t kTypicalWords = 6;
   std::vector<int64_t> words;
   words.reserve(kTypicalWords * (arguments.size() + 1));
-  words.insert(words.end(),
-               {static_cast<int64_t>(lazy::current_tier()), DeviceAccess::id(Device())});
+  words.insert(words.end(), {static_cast<int64_t>(lazy::current_tier()), DeviceAccess::id(Device()),
+                             choices_epoch()});
   for (const Array& argument : arguments) {
     const Shape& shape = argument.shape();
     words.insert(words.end(), {static_cast<int64_t>(argument.dtype()),
@@ -114,14 +161,74 @@ std::vector<int64_t> signature_of(const std::vector<Array>& arguments) {
   return words;
 }
 
+/// Throws unless the destinations lie apart from each other and from the arguments.
+void check_apart(const std::vector<Array>& arguments, std::span<const Buffer> buffers,
+                 std::span<const std::span<std::byte>> destinations) {
+  std::vector<std::span<std::byte>> taken;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (buffers[i]) {
+      taken.emplace_back(static_cast<std::byte*>(buffers[i]->memory()),
+                         arguments[i].size() * size_of(arguments[i].dtype()));
+    }
+  }
+  for (const std::span<std::byte> destination : destinations) {
+    const auto overlaps = [&](std::span<std::byte> other) {
+      return std::less()(other.data(), destination.data() + destination.size()) &&
+             std::less()(destination.data(), other.data() + other.size());
+    };
+    if (!destination.empty() && std::ranges::any_of(taken, overlaps)) {
+      throw Error(ErrorKind::value,
+                  "run_into: a destination overlaps an argument or another destination.",
+                  "give each its own memory. To update an argument in place, donate it to jit.");
+    }
+    taken.push_back(destination);
+  }
+}
+
+std::vector<Array> copy_of_first(const std::vector<Array>& arrays) {
+  const Array& x = arrays[0];
+  const Array truth = lazy::constant(1, DType::bool_, x.shape(), x.device());
+  return {lazy::map(Operation::select, x.dtype(), truth, x, x)};
+}
+
 class Jitted {
  public:
-  explicit Jitted(Function function) : function_(std::move(function)) {}
+  Jitted(Function function, std::vector<size_t> donated)
+      : function_(std::move(function)), donated_(std::move(donated)) {}
 
   std::vector<Array> call(const std::vector<Array>& arguments) {
     if (lazy::is_tracing() || lazy::is_in_formula()) return function_(arguments);
     const std::shared_ptr<const Trace> trace = trace_for(arguments);
-    return trace->replay(buffers_of(arguments));
+    std::vector<Buffer> buffers = buffers_of(arguments);
+    for (const size_t position : donated_) {
+      if (position >= arguments.size()) {
+        throw Error(ErrorKind::value,
+                    fmt::format("jit: argument {} is donated, and the call has {}.", position,
+                                arguments.size()),
+                    "donate the positions of arguments, counting from 0.");
+      }
+    }
+    for (const size_t position : donated_) {
+      const std::weak_ptr<const Storage> shared = std::exchange(buffers[position], nullptr);
+      buffers[position] = lazy::surrender(arguments[position]);
+      if (!buffers[position]) buffers[position] = shared.lock();
+    }
+    return trace->replay(std::move(buffers));
+  }
+
+  std::vector<Array> call_into(const std::vector<Array>& arguments,
+                               std::span<const std::span<std::byte>> destinations) {
+    const std::shared_ptr<const Trace> trace = trace_for(arguments);
+    const std::vector<Buffer> borrowed = trace->borrow(destinations);
+    const std::vector<Buffer> buffers = buffers_of(arguments);
+    check_apart(arguments, buffers, destinations);
+    std::vector<Array> results = trace->replay(buffers, borrowed);
+    // No kernel writes a result that is an argument, or the same as another.
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!borrowed[i] || lazy::buffer_of(results[i]) == borrowed[i]) continue;
+      results[i] = Jitted(copy_of_first, {}).call_into({results[i]}, destinations.subspan(i, 1))[0];
+    }
+    return results;
   }
 
  private:
@@ -145,15 +252,32 @@ class Jitted {
   }
 
   Function function_;
+  std::vector<size_t> donated_;
   Traces traces_{kCachedTraces};  ///< Guarded by Table::caches.
+};
+
+struct JittedCall {
+  std::shared_ptr<Jitted> jitted;
+  std::vector<Array> operator()(const std::vector<Array>& arguments) const {
+    return jitted->call(arguments);
+  }
 };
 
 }  // namespace
 
-Function jit(Function function) {
+Function jit(Function function) { return jit(std::move(function), {}); }
+
+Function jit(Function function, std::vector<size_t> donated) {
   check_callable(function, "jit");
-  return [jitted = std::make_shared<Jitted>(std::move(function))](
-             const std::vector<Array>& arguments) { return jitted->call(arguments); };
+  return JittedCall{std::make_shared<Jitted>(std::move(function), std::move(donated))};
+}
+
+std::vector<Array> run_into(const Function& function, const std::vector<Array>& arguments,
+                            const std::vector<std::span<std::byte>>& destinations) {
+  check_callable(function, "run_into");
+  if (const auto* const call = function.target<JittedCall>())
+    return call->jitted->call_into(arguments, destinations);
+  return Jitted(function, {}).call_into(arguments, destinations);
 }
 
 Explanation explain(const Function& function, const std::vector<Array>& arguments) {

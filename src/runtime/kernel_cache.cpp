@@ -15,7 +15,10 @@
 #include "base/interrupt.h"
 #include "base/locks.h"
 #include "base/parallel.h"
+#include "base/version.h"
 #include "check/check.h"
+#include "runtime/choices.h"
+#include "runtime/disk_cache.h"
 #include "runtime/probe.h"
 #include "tile/text.h"
 
@@ -42,13 +45,40 @@ std::shared_ptr<const Checked> compile(Kernel kernel, const Profile& profile,
   return checked;
 }
 
+std::string disk_key(const Nest& nest, const Profile& profile, Knobs knobs) {
+  const char* const debugging = std::getenv("SAMEBITS_DEBUG");
+  return fmt::format("{} {} {} {} {} {}{} {}\n{}", compiler_fingerprint(), profile.name,
+                     profile.units, profile.lanes, profile.shared_bytes, profile.tensor_model,
+                     knobs_text(knobs), debugging == nullptr ? "" : debugging, to_text(nest));
+}
+
+/// What the disk holds is checked like any other kernel. Null if it will not do.
+std::shared_ptr<const Checked> recall(const std::string& key, const Nest& nest,
+                                      const Profile& profile, const Lowering& lower) try {
+  const std::optional<std::string> text = disk_cache::find(key);
+  if (!text) return nullptr;
+  auto checked = std::make_shared<const Checked>(check(parse_kernel(*text), profile));
+  if (checked->kernel().nest != nest) return nullptr;
+  lower(checked);
+  return checked;
+} catch (const Error&) {
+  return nullptr;
+}
+
 }  // namespace
+
+std::vector<const Checked*> checked_of(const Kernels& kernels) {
+  std::vector<const Checked*> checked;
+  checked.reserve(kernels.size());
+  for (const auto& kernel : kernels) checked.push_back(kernel->checked.get());
+  return checked;
+}
 
 std::shared_ptr<const Checked> compile_nest(const Nest& nest, const Profile& profile,
                                             KernelCache::Scheduler scheduler, const Lowering& lower,
-                                            std::string& warning) {
-  ScheduleOptions options = {.plain = is_debugging("plain"),
-                             .early_loads = !is_debugging("late-loads")};
+                                            std::string& warning, Knobs knobs) {
+  ScheduleOptions options = {
+      .plain = is_debugging("plain"), .early_loads = !is_debugging("late-loads"), .knobs = knobs};
   try {
     return compile(scheduler(nest, profile, options), profile, lower);
   } catch (const Error& error) {
@@ -60,12 +90,15 @@ std::shared_ptr<const Checked> compile_nest(const Nest& nest, const Profile& pro
         error.what());
   }
   options.plain = true;
+  options.knobs = {};
   return compile(scheduler(nest, profile, options), profile, lower);
 }
 
 struct KernelCache::Member {
   Pattern pattern;
   size_t parameter_count = 0;
+  Knobs knobs;
+  bool is_adopted = false;  ///< It has no pattern, and is ready from the start.
   Gate gate;
   std::atomic<bool> is_ready = false;  ///< From then on `kernel` does not change.
   CompiledKernel kernel;
@@ -82,9 +115,8 @@ struct KernelCache::Job {
 KernelCache::KernelCache(Backend& backend, size_t capacity, Scheduler scheduler)
     : backend_(backend), scheduler_(scheduler), families_(capacity) {}
 
-std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::kernels_for(
-    std::span<const Fusion> fusions) {
-  std::vector<std::shared_ptr<const CompiledKernel>> kernels;
+Kernels KernelCache::kernels_for(std::span<const Fusion> fusions) {
+  Kernels kernels;
   std::vector<Job> jobs;
   std::unordered_set<const Member*> missing;
   for (const Fusion& fusion : fusions) {
@@ -107,35 +139,88 @@ std::vector<std::shared_ptr<const CompiledKernel>> KernelCache::kernels_for(
   return kernels;
 }
 
+KernelCache::Family& KernelCache::family_of(Nest key, Families::Entries& evicted) {
+  Family* const family = families_.find(key, HashNest()(key));
+  return family != nullptr ? *family : families_.insert(std::move(key), {}, 1, evicted);
+}
+
+std::shared_ptr<KernelCache::Member> KernelCache::add_member(Family& family,
+                                                             std::shared_ptr<Member> member,
+                                                             Families::Entries& evicted) {
+  auto& members = family.members;
+  std::shared_ptr<Member> retired;
+  if (members.size() == kMaxMembers) {
+    retired = std::move(members.front());
+    members.erase(members.begin());
+  }
+  members.push_back(std::move(member));
+  families_.reweigh_newest(members.size(), evicted);
+  return retired;
+}
+
 std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest) {
+  const Knobs knobs = chosen_knobs(backend_.profile(), nest);
   Nest key = family_key(nest);
-  const size_t hash = HashNest()(key);
-  decltype(families_)::Entries evicted;
+  Families::Entries evicted;
   std::shared_ptr<Member> retired;
   const auto lock = lock_table(Table::caches);
-  Family* family = families_.find(key, hash);
-  if (family == nullptr) family = &families_.insert(std::move(key), {}, 1, evicted);
-  Request request = family->history.observe(nest, backend_.profile().max_iterations < INT64_MAX);
+  Family& family = family_of(std::move(key), evicted);
+  Request request = family.history.observe(nest, backend_.profile().max_iterations < INT64_MAX);
+  const auto suits = [&](const Member& member) {
+    if (!member.is_adopted) return member.knobs == knobs && serves(member.pattern, request);
+    return knobs == Knobs{} && samebits::bind(*member.kernel.checked, nest).has_value();
+  };
 
-  auto& members = family->members;
+  auto& members = family.members;
   auto best = members.end();
   for (auto each = members.begin(); each != members.end(); ++each) {
     if (best != members.end() && (*each)->parameter_count >= (*best)->parameter_count) continue;
-    if (serves((*each)->pattern, request)) best = each;
+    if (suits(**each)) best = each;
   }
   if (best != members.end()) {
     std::rotate(best, best + 1, members.end());
     return members.back();
   }
-  if (members.size() == kMaxMembers) {
-    retired = std::move(members.front());
-    members.erase(members.begin());
+  auto member = std::make_shared<Member>();
+  member->pattern = std::move(request.widest);
+  member->parameter_count = member->pattern.parameter_count();
+  member->knobs = knobs;
+  retired = add_member(family, member, evicted);
+  return member;
+}
+
+void KernelCache::adopt(Kernel kernel) {
+  const Profile& profile = profile_for(kernel.nest);
+  // A schedule that replays the tensor cores would leave working ones idle.
+  const auto replays = [&](const Stage& stage) {
+    return std::ranges::any_of(stage.instructions, [&](const Instruction& instruction) {
+      return instruction.opcode != Opcode::multiply && is_tensor_product(kernel.nest, instruction);
+    });
+  };
+  if (profile.tensor_model && std::ranges::any_of(kernel.stages, replays)) return;
+  Nest key = family_key(kernel.nest);
+  key.parameters.clear();
+  const auto member = std::make_shared<Member>();
+  try {
+    member->kernel.checked = std::make_shared<const Checked>(check(std::move(kernel), profile));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::rejected) return;
+    throw;
   }
-  Member& member = *members.emplace_back(std::make_shared<Member>());
-  member.pattern = std::move(request.widest);
-  member.parameter_count = member.pattern.parameter_count();
-  families_.reweigh_newest(members.size(), evicted);
-  return members.back();
+  member->kernel.executable = backend_.compile(member->kernel.checked);
+  member->is_adopted = member->is_ready = true;
+
+  Families::Entries evicted;
+  std::shared_ptr<Member> retired;
+  const auto lock = lock_table(Table::caches);
+  Family& family = family_of(std::move(key), evicted);
+  const bool is_known = std::ranges::any_of(family.members, [&](const auto& other) {
+    return other->is_adopted && other->kernel.checked->kernel() == member->kernel.checked->kernel();
+  });
+  if (is_known) return;
+  retired = add_member(family, member, evicted);
+  // The first of equals is chosen.
+  std::ranges::rotate(family.members, family.members.end() - 1);
 }
 
 const Profile& KernelCache::profile_for(const Nest& nest) {
@@ -172,7 +257,14 @@ void KernelCache::run(Job& job) const noexcept {
     const auto lower = [&](const std::shared_ptr<const Checked>& checked) {
       member.kernel.executable = backend_.compile(checked);
     };
-    member.kernel.checked = compile_nest(nest, *job.profile, scheduler_, lower, job.warning);
+    std::shared_ptr<const Checked>& checked = member.kernel.checked;
+    const std::string key =
+        disk_cache::is_enabled() ? disk_key(nest, *job.profile, member.knobs) : "";
+    if (!key.empty()) checked = recall(key, nest, *job.profile, lower);
+    if (checked == nullptr) {
+      checked = compile_nest(nest, *job.profile, scheduler_, lower, job.warning, member.knobs);
+      if (!key.empty() && job.warning.empty()) disk_cache::store(key, to_text(checked->kernel()));
+    }
     member.is_ready = true;
   } catch (...) {
     job.failure = std::current_exception();

@@ -22,6 +22,10 @@ struct CompiledKernel {
   std::unique_ptr<Executable> executable;
 };
 
+using Kernels = std::vector<std::shared_ptr<const CompiledKernel>>;
+
+std::vector<const Checked*> checked_of(const Kernels& kernels);
+
 /// The kernels of one device, by family. A kernel that is evicted lives on in the plans that use
 /// it.
 class KernelCache {
@@ -33,7 +37,11 @@ class KernelCache {
 
   /// A kernel for each Fusion's Nest. Those that are missing are scheduled, checked and compiled,
   /// in parallel. A kernel that several threads need at once is compiled by one of them.
-  std::vector<std::shared_ptr<const CompiledKernel>> kernels_for(std::span<const Fusion> fusions);
+  Kernels kernels_for(std::span<const Fusion> fusions);
+
+  /// Checks a kernel from a file for this device, and compiles it. It then serves each Nest that it
+  /// can. One that the device cannot run is left out.
+  void adopt(Kernel kernel);
 
   /// The device's profile, after a probe of its tensor cores if the Nest needs to know.
   const Profile& profile_for(const Nest& nest);
@@ -46,14 +54,21 @@ class KernelCache {
     std::vector<std::shared_ptr<Member>> members;  ///< The most recently used last.
   };
 
+  using Families = LruCache<Nest, Family, HashNest>;
+
   std::shared_ptr<Member> member_for(const Nest& nest);
+  // These two need Table::caches.
+  Family& family_of(Nest key, Families::Entries& evicted);
+  /// Returns the member that made room, if any.
+  std::shared_ptr<Member> add_member(Family& family, std::shared_ptr<Member> member,
+                                     Families::Entries& evicted);
   void run(Job& job) const noexcept;
 
   Backend& backend_;
   Scheduler scheduler_;
   Gate probing_;
   std::optional<Profile> probed_;
-  LruCache<Nest, Family, HashNest> families_;  ///< Guarded by Table::caches.
+  Families families_;  ///< Guarded by Table::caches.
 };
 
 /// Turns a checked kernel into a target's code.
@@ -63,7 +78,7 @@ using Lowering = std::function<void(const std::shared_ptr<const Checked>&)>;
 /// back to the plain schedule, and then fills in `warning`.
 std::shared_ptr<const Checked> compile_nest(const Nest& nest, const Profile& profile,
                                             KernelCache::Scheduler scheduler, const Lowering& lower,
-                                            std::string& warning);
+                                            std::string& warning, Knobs knobs = {});
 
 /// How many kernels the process has compiled.
 int64_t compiled_count();

@@ -46,6 +46,13 @@ std::vector<PlanBuffer> input_buffers(const Graph& graph) {
   return buffers;
 }
 
+std::vector<Bits> scalars_of(const Step& step, std::span<const Bits> all) {
+  std::vector<Bits> scalars;
+  scalars.reserve(step.scalars.size());
+  for (const uint32_t scalar : step.scalars) scalars.push_back(all[scalar]);
+  return scalars;
+}
+
 Plan make_plan(const Graph& graph, std::span<const Fusion> fusions,
                std::span<const Checked* const> kernels) {
   Plan plan = {.buffers = input_buffers(graph)};

@@ -15,6 +15,9 @@ PlanBuffer buffer_for(const Graph& graph, NodeId node);
 /// The buffers that a plan starts with: one for each input, by number.
 std::vector<PlanBuffer> input_buffers(const Graph& graph);
 
+/// Those of a plan's scalars that a step takes.
+std::vector<Bits> scalars_of(const Step& step, std::span<const Bits> all);
+
 /// One step for each Fusion, with each temporary freed after its last use. Unchecked.
 Plan make_plan(const Graph& graph, std::span<const Fusion> fusions,
                std::span<const Checked* const> kernels);

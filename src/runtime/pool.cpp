@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <exception>
 #include <new>
 #include <utility>
 
@@ -34,13 +35,22 @@ Pool::~Pool() { trim(true); }
 
 void* Pool::acquire(size_t bytes) {
   if (void* const memory = reuse(bytes)) return memory;
-  void* memory = backend_.allocate(bytes);
-  if (memory == nullptr) {
-    trim(true);
-    backend_.synchronize();  // A free takes effect after the work under way.
+  promise(bytes);
+  void* memory = nullptr;
+  std::exception_ptr failure;
+  try {
     memory = backend_.allocate(bytes);
+    if (memory == nullptr) {
+      trim(true);
+      backend_.synchronize();  // A free takes effect after the work under way.
+      memory = backend_.allocate(bytes);
+    }
+  } catch (...) {
+    failure = std::current_exception();
   }
   const auto lock = lock_table(Table::memory);
+  promised_bytes_ -= bytes;
+  if (failure) std::rethrow_exception(failure);
   if (memory == nullptr) {
     throw Error(ErrorKind::memory,
                 fmt::format("out of memory on {}: no room for {} bytes beside the {} in use.",
@@ -49,6 +59,27 @@ void* Pool::acquire(size_t bytes) {
   }
   count(static_cast<int64_t>(bytes));
   return memory;
+}
+
+void Pool::promise(size_t bytes) {
+  auto lock = lock_table(Table::memory);
+  if (used_bytes_ + promised_bytes_ + bytes > limit_) {
+    throw Error(ErrorKind::memory,
+                fmt::format("out of memory on {}: {} bytes beside the {} in use would pass the "
+                            "limit of {}.",
+                            device_name_, bytes, used_bytes_, limit_),
+                "drop arrays that are no longer needed, or raise it with set_memory_limit.");
+  }
+  promised_bytes_ += bytes;
+  lock.unlock();
+  trim(false);
+}
+
+void Pool::set_limit(size_t bytes) {
+  auto lock = lock_table(Table::memory);
+  limit_ = bytes;
+  lock.unlock();
+  trim(false);
 }
 
 void Pool::release(void* memory, size_t bytes) noexcept {

@@ -28,6 +28,9 @@ class Pool {
   void* acquire(size_t bytes);
   void release(void* memory, size_t bytes) noexcept;
 
+  /// Caps the blocks in use and the idle ones together.
+  void set_limit(size_t bytes);
+
  private:
   struct Idle {
     void* memory = nullptr;
@@ -39,7 +42,12 @@ class Pool {
   /// Gives back idle blocks: those over the bound, or all.
   void trim(bool all) noexcept;
   void count(int64_t bytes);
-  [[nodiscard]] bool is_over_bound() const { return idle_bytes_ > allowance_ + (2 * used_bytes_); }
+  [[nodiscard]] bool is_over_bound() const {
+    return idle_bytes_ > allowance_ + (2 * used_bytes_) ||
+           idle_bytes_ + used_bytes_ + promised_bytes_ > limit_;
+  }
+  /// Makes room under the limit for a new block.
+  void promise(size_t bytes);
 
   Backend& backend_;
   std::string device_name_;
@@ -48,6 +56,8 @@ class Pool {
   std::unordered_map<size_t, std::deque<Idle>> idle_;  ///< By size, the oldest first.
   size_t idle_bytes_ = 0;
   size_t used_bytes_ = 0;
+  size_t promised_bytes_ = 0;  ///< Of allocations under way.
+  size_t limit_ = INT64_MAX;
   uint64_t clock_ = 0;
 };
 

@@ -23,11 +23,21 @@ class Program {
   virtual ~Program() = default;
 
   /// `buffers` has `buffer_count()` entries, and starts with the inputs. Afterwards it holds the
-  /// outputs, and the temporaries that `keep` marks, if that is not empty.
+  /// outputs, and the temporaries that `keep` marks, if that is not empty. An output that is there
+  /// already is filled, and an input that nothing else holds may be overwritten.
   virtual void run(std::span<Buffer> buffers, std::span<const Bits> scalars,
                    const std::vector<bool>& keep) const = 0;
 
-  [[nodiscard]] virtual std::vector<KernelReport> reports() const = 0;
+  /// The same, for work that is likely to come again.
+  virtual void replay(std::span<Buffer> buffers, std::span<const Bits> scalars) const {
+    run(buffers, scalars, {});
+  }
+
+  /// Appends its kernels, and `buffer_count()` buffers if it has any kernels.
+  virtual void explain(Explanation& /*explanation*/) const {}
+
+  /// Whether tuning has changed since it was made.
+  [[nodiscard]] bool is_outdated() const;
 
   /// The rules of the `fast` tier that made its Graph.
   [[nodiscard]] const std::set<std::string_view>& rules() const { return rules_; }
@@ -41,9 +51,13 @@ class Program {
 
  private:
   size_t buffer_count_;
+  uint32_t epoch_;
   std::vector<BufferId> buffer_of_;
   std::set<std::string_view> rules_;
 };
+
+/// The rules of the `fast` tier that made a Graph.
+std::set<std::string_view> rules_of(const Graph& graph);
 
 /// The device's program for the work: from its cache, or else newly made.
 std::shared_ptr<const Program> program_for(Context& context, const Structure& structure);

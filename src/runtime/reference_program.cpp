@@ -52,9 +52,9 @@ class ReferenceProgram final : public Program {
       inputs.push_back(static_cast<const std::byte*>(input->memory()));
       has_spoiled_input |= input->faults().occurred();
     }
-    std::vector<std::shared_ptr<Storage>> outputs;
-    for (const PlanBuffer& output : std::span(buffers_).subspan(input_count)) {
-      outputs.push_back(std::make_shared<Storage>(context_.pool, output.bytes));
+    const std::span<Buffer> outputs = buffers.subspan(input_count);
+    for (size_t i = input_count; i < buffers.size(); ++i) {
+      if (!buffers[i]) buffers[i] = std::make_shared<Storage>(context_.pool, buffers_[i].bytes);
     }
     const Interpretation result = interpret_or_refuse(graph_, inputs, scalars);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -62,11 +62,8 @@ class ReferenceProgram final : public Program {
       if ((result.fault || has_spoiled_input) && is_spoiled(i, buffers, inputs, scalars)) {
         outputs[i]->include_faults(Faults::certain());
       }
-      buffers[input_count + i] = std::move(outputs[i]);
     }
   }
-
-  [[nodiscard]] std::vector<KernelReport> reports() const override { return {}; }
 
  private:
   static Interpretation interpret_or_refuse(const Graph& graph,

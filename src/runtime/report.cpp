@@ -1,10 +1,13 @@
 #include "runtime/report.h"
 
 #include <fmt/core.h>
+#include <samebits/backend.h>
 
 #include <algorithm>
+#include <map>
 #include <span>
 #include <string>
+#include <tuple>
 
 #include "tile/text.h"
 
@@ -60,22 +63,66 @@ std::string joined(const std::vector<std::string>& words) {
   return text;
 }
 
+/// The folds first, and then the most frequent primitives.
+std::string operations_of(const Nest& nest) {
+  constexpr size_t kMostShown = 4;
+  std::map<std::pair<bool, std::string>, int> counts;
+  for (const Expression& expression : nest.expressions) {
+    const std::string operation(name_of(expression.operation));
+    switch (expression.kind) {
+      case ExpressionKind::map: ++counts[{true, operation}]; break;
+      case ExpressionKind::reduce: ++counts[{false, "reduce " + operation}]; break;
+      case ExpressionKind::scan: ++counts[{false, "scan " + operation}]; break;
+      case ExpressionKind::dot: ++counts[{false, "dot"}]; break;
+      case ExpressionKind::decay: ++counts[{false, "decay"}]; break;
+      case ExpressionKind::loop: ++counts[{false, "loop"}]; break;
+      case ExpressionKind::bound: ++counts[{false, "index"}]; break;
+      default: break;
+    }
+  }
+  std::vector<std::tuple<bool, int, std::string>> order;
+  order.reserve(counts.size());
+  for (const auto& [key, count] : counts) order.emplace_back(key.first, -count, key.second);
+  std::ranges::sort(order);
+  std::vector<std::string> words;
+  for (const auto& [is_map, less, name] :
+       std::span(order).first(std::min(order.size(), kMostShown)))
+    words.push_back(less == -1 ? name : fmt::format("{} x{}", name, -less));
+  if (order.size() > kMostShown) words.emplace_back("...");
+  return words.empty() ? "copy" : joined(words);
+}
+
 }  // namespace
 
 std::string tile_text(const Checked& checked) { return to_text(checked.kernel()); }
 
-KernelReport report(const Backend& backend, const Checked& checked, const Plan& plan,
-                    const Step& step) {
+KernelReport summary(const Checked& checked, const Plan& plan, const Step& step) {
   KernelReport result = {.name = name_with_extents(checked.kernel(), step.arguments),
-                         .source = backend.source(checked),
-                         .tile = to_text(checked.kernel()),
                          .flop = count_flop(checked.kernel().nest, step.arguments),
-                         .checks = checked.obligations()};
+                         .operations = operations_of(checked.kernel().nest)};
   for (const BufferId input : step.inputs) result.bytes += plan.buffers[input].bytes;
   for (const BufferId output : step.outputs) result.bytes += plan.buffers[output].bytes;
-  // Every step of a plan has been through `check_fusion` and `check_plan` as well.
-  result.checks.insert(result.checks.end(), {"fusion", "plan"});
   return result;
+}
+
+void add_reports(const Plan& plan, std::span<const Checked* const> kernels,
+                 const SourceOf& source_of, Explanation& explanation) {
+  const int64_t first = std::ssize(explanation.buffers);
+  for (const PlanBuffer& buffer : plan.buffers) {
+    explanation.buffers.push_back(
+        {"", buffer.dtype, buffer.bytes / static_cast<int64_t>(size_of(buffer.dtype))});
+  }
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const Step& step = plan.steps[i];
+    KernelReport& report = explanation.kernels.emplace_back(summary(*kernels[i], plan, step));
+    report.source = source_of(*kernels[i]);
+    report.tile = tile_text(*kernels[i]);
+    // Every step of a plan has been through `check_fusion` and `check_plan` as well.
+    report.checks = kernels[i]->obligations();
+    report.checks.insert(report.checks.end(), {"fusion", "plan"});
+    for (const BufferId input : step.inputs) report.reads.push_back(first + input);
+    for (const BufferId output : step.outputs) report.writes.push_back(first + output);
+  }
 }
 
 std::string Explanation::table() const {

@@ -34,6 +34,10 @@ TracedWork TracedCall::work_for(std::span<const Array> roots, std::vector<Array>
   return work;
 }
 
+void detail::trace(const Function& function, const std::vector<Array>& arguments) {
+  const TracedCall call(function, arguments);
+}
+
 void check_callable(const Function& function, std::string_view caller) {
   if (function) return;
   throw Error(ErrorKind::value, fmt::format("{}: the function is empty.", caller),

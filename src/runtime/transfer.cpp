@@ -29,7 +29,16 @@ std::shared_ptr<std::byte> allocate_on_host(size_t bytes) {
   return {memory, std::free};
 }
 
-/// The buffer of an array that has elements, if no fault has spoiled it.
+Array upload(std::span<const std::byte> bytes, DType dtype, const Shape& shape, Device device) {
+  if (bytes.empty()) return lazy::constant(0, dtype, shape, device);
+  Context& context = context_of(device);
+  auto storage = std::make_shared<Storage>(context.pool, bytes.size());
+  context.backend->upload(storage->memory(), bytes);
+  return lazy::stored(std::move(storage), dtype, shape, device);
+}
+
+}  // namespace
+
 Buffer sound_buffer(const Array& array) {
   Buffer buffer = std::move(buffers_of(std::span(&array, 1)).front());
   if (buffer->faults().occurred()) {
@@ -41,16 +50,6 @@ Buffer sound_buffer(const Array& array) {
   }
   return buffer;
 }
-
-Array upload(std::span<const std::byte> bytes, DType dtype, const Shape& shape, Device device) {
-  if (bytes.empty()) return lazy::constant(0, dtype, shape, device);
-  Context& context = context_of(device);
-  auto storage = std::make_shared<Storage>(context.pool, bytes.size());
-  context.backend->upload(storage->memory(), bytes);
-  return lazy::stored(std::move(storage), dtype, shape, device);
-}
-
-}  // namespace
 
 HostBytes::HostBytes(const Array& array) {
   const size_t size = byte_count(array.shape(), array.dtype());

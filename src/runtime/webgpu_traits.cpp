@@ -1,7 +1,6 @@
 #include "runtime/webgpu_traits.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/disk_cache.h"
 #include "runtime/probe.h"
 
 namespace samebits {
@@ -74,12 +74,7 @@ std::optional<WebGpuTraits> recall(const std::string& key, WebGpuTraits traits) 
 /// A cache that cannot be written costs only time.
 void remember(const std::string& key, const WebGpuTraits& traits) {
   const std::filesystem::path file = cache_file(key);
-  if (file.empty()) return;
-  std::error_code ignored;
-  std::filesystem::create_directories(file.parent_path(), ignored);
-  const std::string draft = fmt::format("{}.{}", file.string(), getpid());
-  std::ofstream(draft) << key << describe(traits) << '\n';
-  std::filesystem::rename(draft, file, ignored);
+  if (!file.empty()) disk_cache::replace_file(file, key + describe(traits) + '\n');
 }
 
 }  // namespace

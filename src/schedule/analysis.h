@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "schedule/knobs.h"
 #include "tile/nest.h"
 #include "tile/profile.h"
 
@@ -34,6 +35,7 @@ class Analysis {
 
   const Nest& nest;
   const Profile& profile;
+  Knobs knobs;
   std::vector<AxisSet> dependencies;
   std::vector<Access> accesses;
   AxisSet parallel = 0;

@@ -79,7 +79,8 @@ void lay_out_gpu(const Analysis& analysis, const Product& product, DirectPlan& p
 
 void lay_out_cpu(const Analysis& analysis, const Product& product, DirectPlan& plan) {
   const bool replays = is_replayed(analysis, product);
-  const int64_t most_rows = replays ? 4 : 6;
+  const int64_t usual_rows = replays ? 4 : 6;
+  const int64_t most_rows = analysis.knobs.tile != 0 ? analysis.knobs.tile : usual_rows;
   constexpr int64_t kPanelBytes = 256;
   const Profile& profile = analysis.profile;
   const AxisId row = analysis.row;

@@ -50,7 +50,9 @@ Block choose_block(const Analysis& analysis, AxisId rows, AxisId columns) {
       {{1, 0, 8}, {1, 1, 7}, {1, 0, 7}, {1, 1, 6}, {0, 0, 7}, {0, 0, 6}}};
   // The tree over segments needs registers of its own.
   const bool has_tree = analysis.most(analysis.row) > kDotSegment;
-  return std::ranges::min(std::span(kBlocks).subspan(has_tree ? 2 : 0), {}, time);
+  const auto blocks = std::span(kBlocks).subspan(has_tree ? 2 : 0);
+  if (analysis.knobs.tile != 0) return blocks[(analysis.knobs.tile - 1) % blocks.size()];
+  return std::ranges::min(blocks, {}, time);
 }
 
 /// Blocks that run together share their factors in the cache if they advance in bands of rows.
@@ -111,8 +113,9 @@ bool generate_queued_product(const Analysis& analysis, const Product& product, K
   StageBuilder builder(analysis, kernel, layout, columns.axis);
   builder.stage.persistent = true;
   builder.stage.resident_blocks = 1;
-  const auto slots = static_cast<int>(std::min<int64_t>(
-      profile.shared_bytes / (kSwizzleBytes * (block.rows() + block.columns())), kMaxQueueDepth));
+  const auto slots = static_cast<int>(
+      std::min<int64_t>(profile.shared_bytes / (kSwizzleBytes * (block.rows() + block.columns())),
+                        analysis.knobs.stages != 0 ? analysis.knobs.stages : kMaxQueueDepth));
   Queue left(builder, product.dot, rows.expression,
              {{rows.axis, block.rows()}, step, slots, !in_registers});
   Queue right(builder, product.dot, columns.expression,

@@ -16,7 +16,8 @@ namespace {
 Kernel generate(const Nest& nest, const Profile& profile, ScheduleOptions options) {
   using namespace scheduling;
   Kernel kernel{.nest = nest};
-  const Analysis analysis(nest, profile);
+  Analysis analysis(nest, profile);
+  analysis.knobs = options.knobs;
   const std::vector<ExpressionId> folds = analysis.row_folds();
   if (analysis.paired != 0) {
     generate_network(analysis, options.plain, kernel);
@@ -121,11 +122,20 @@ Kernel generate_for_webgpu(const Nest& nest, const Profile& profile, ScheduleOpt
   return kernel;
 }
 
+Profile with_knobs(Profile profile, Knobs knobs) {
+  if (knobs.warps != 0) {
+    profile.busy_warps = profile.map_warps = profile.row_warps = profile.scan_warps =
+        std::min(knobs.warps, profile.max_warps);
+  }
+  if (knobs.items != 0) profile.map_items = profile.row_items = profile.scan_items = knobs.items;
+  return profile;
+}
+
 }  // namespace
 
 Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions options) {
-  Kernel kernel =
-      (profile.target == Target::webgpu ? generate_for_webgpu : generate)(nest, profile, options);
+  Kernel kernel = (profile.target == Target::webgpu ? generate_for_webgpu : generate)(
+      nest, with_knobs(profile, options.knobs), options);
   for (const Stage& stage : kernel.stages) refuse_large_grid(nest, stage, profile);
   return kernel;
 }

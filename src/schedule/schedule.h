@@ -1,5 +1,6 @@
 #pragma once
 
+#include "schedule/knobs.h"
 #include "tile/profile.h"
 #include "tile/tile.h"
 
@@ -8,6 +9,7 @@ namespace samebits {
 struct ScheduleOptions {
   bool plain = false;       ///< The simplest schedule: one lane for each row, and nothing shared.
   bool early_loads = true;  ///< Run the load scheduler.
+  Knobs knobs;
 };
 
 /// Writes a Tile program for a Nest. The choices rest on the ranges of its sizes, so any launch

@@ -11,9 +11,18 @@ namespace {
 
 using enum VariableKind;
 
-constexpr int64_t kSlots = 3;
 constexpr int64_t kVectorBytes = 16;
 constexpr int64_t kLeastStep = 16;
+
+int64_t slot_count(const Analysis& analysis) {
+  return analysis.knobs.stages != 0 ? analysis.knobs.stages : 3;
+}
+
+/// The units that a block's tile is grown for: the fewer, the larger it gets.
+double units_to_fill(const Analysis& analysis) {
+  constexpr std::array kShares = {1.0, 0.0625, 0.25, 0.5, 2.0, 4.0, 16.0};
+  return analysis.profile.units * kShares.at(analysis.knobs.tile % kShares.size());
+}
 
 int64_t cell_bytes(const Analysis& analysis, const Factor& factor) {
   return std::max<int64_t>(analysis.element_bytes(factor.source),
@@ -38,7 +47,7 @@ std::array<SideBits, 2> choose_tile(const Analysis& analysis, const Product& pro
   }
   const auto has_blocks = [&](double count) {
     const auto tile = static_cast<double>(int64_t{1} << (sides[0].sum() + sides[1].sum()));
-    return analysis.volume(analysis.parallel) / tile >= count * analysis.profile.units;
+    return analysis.volume(analysis.parallel) / tile >= count * units_to_fill(analysis);
   };
   const auto grow = [&](int SideBits::* part, int most) {
     const size_t wide = product.wide;
@@ -87,7 +96,7 @@ class Ring {
     const int64_t cells = pitch * (along_depth_ ? own : depth).span;
     builder.kernel.regions.push_back(
         {.dtype = analysis.nest.expressions[factor.source].dtype,
-         .dimensions = {{kSlots, (cells + vector - 1) / vector * vector},
+         .dimensions = {{slot_count(analysis), (cells + vector - 1) / vector * vector},
                         {own.span, along_depth_ ? pitch : 1},
                         {depth.span, along_depth_ ? 1 : pitch}},
          .ring = true});
@@ -187,7 +196,7 @@ void lay_out_fragments(const Analysis& analysis, AxisId rows, AxisId columns, La
   lay_out_fragment_rows(layout, rows, false);
   lay_out_fragment_columns(layout, columns, 3);
   const auto grow = [&](AxisId axis, VariableKind kind, double blocks) {
-    if (axis != kNone && layout.parallel_tiles() >= blocks * analysis.profile.units)
+    if (axis != kNone && layout.parallel_tiles() >= blocks * units_to_fill(analysis))
       layout.add_bits(axis, kind, 1);
   };
   for (const AxisId axis : {columns, columns}) grow(axis, unrolled, 2);
@@ -252,7 +261,7 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
     if (streams) builder.append({.opcode = Opcode::commit});
   };
   if (streams) {
-    fill({.terms = {{builder.open_loop(kSlots - 1), 1}}});
+    fill({.terms = {{builder.open_loop(slot_count(analysis) - 1), 1}}});
     builder.close_loops();
   }
 
@@ -260,9 +269,9 @@ bool generate_staged_product(const Analysis& analysis, const Product& product, K
   const LoopHook advance = [&](const Digit& digit, const Point&) {
     if (digit.stride >= step) add_term(sequence, digit.variable, digit.stride / step);
     if (digit.stride != step) return;
-    if (streams) builder.append({.opcode = Opcode::wait, .count = kSlots - 2});
+    if (streams) builder.append({.opcode = Opcode::wait, .count = slot_count(analysis) - 2});
     builder.barrier();
-    fill({streams ? kSlots - 1 : 0, sequence.terms});
+    fill({streams ? slot_count(analysis) - 1 : 0, sequence.terms});
     if (!streams) builder.barrier();
   };
   const auto source = [&](size_t side) -> FactorSource {

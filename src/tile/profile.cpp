@@ -28,7 +28,7 @@ Profile cpu_profile(int vector_bits, int threads) {
 }
 
 Profile cuda_profile(int architecture, int multiprocessors, int64_t shared_bytes) {
-  return {.name = "cuda:sm_" + std::to_string(architecture),
+  return {.name = "cuda:sm_" + std::to_string(architecture) + (architecture == 90 ? "a" : ""),
           .target = Target::cuda,
           .architecture = architecture,
           .units = multiprocessors,

@@ -66,6 +66,18 @@ const char* find_functions(void* library, Driver& driver) {
   find(driver.set_function_attribute, "cuFuncSetAttribute");
   find(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
   find(driver.launch, "cuLaunchKernel");
+  find(driver.create_event, "cuEventCreate");
+  find(driver.record_event, "cuEventRecord");
+  find(driver.wait_for_event, "cuStreamWaitEvent");
+  find(driver.destroy_event, "cuEventDestroy_v2");
+  find(driver.create_graph, "cuGraphCreate");
+  find(driver.add_kernel_node, "cuGraphAddKernelNode");
+  find(driver.add_fill_node, "cuGraphAddMemsetNode");
+  find(driver.instantiate, "cuGraphInstantiateWithFlags");
+  find(driver.set_kernel_node, "cuGraphExecKernelNodeSetParams");
+  find(driver.launch_instance, "cuGraphLaunch");
+  find(driver.destroy_instance, "cuGraphExecDestroy");
+  find(driver.destroy_graph, "cuGraphDestroy");
   return missing;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -16,6 +17,30 @@ using ContextHandle = struct OpaqueContext*;
 using StreamHandle = struct OpaqueStream*;
 using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
+using EventHandle = struct OpaqueEvent*;
+using GraphHandle = struct OpaqueGraph*;
+using NodeHandle = struct OpaqueNode*;
+using InstanceHandle = struct OpaqueInstance*;
+
+/// CUDA_KERNEL_NODE_PARAMS_v1.
+struct KernelNode {
+  FunctionHandle function = nullptr;
+  std::array<unsigned, 3> blocks{};
+  std::array<unsigned, 3> threads{};
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+};
+
+/// CUDA_MEMSET_NODE_PARAMS_v1.
+struct FillNode {
+  void* memory = nullptr;
+  size_t pitch = 0;
+  unsigned value = 0;
+  unsigned element_bytes = 1;
+  size_t width = 0;
+  size_t height = 1;
+};
 
 /// Device addresses are 64-bit integers to the driver, which are passed as pointers are.
 struct Driver {
@@ -51,6 +76,20 @@ struct Driver {
   Status (*launch)(FunctionHandle function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
                    unsigned threads_x, unsigned threads_y, unsigned threads_z,
                    unsigned shared_bytes, StreamHandle stream, void** parameters, void** extra);
+  Status (*create_event)(EventHandle* event, unsigned flags);
+  Status (*record_event)(EventHandle event, StreamHandle stream);
+  Status (*wait_for_event)(StreamHandle stream, EventHandle event, unsigned flags);
+  Status (*destroy_event)(EventHandle event);
+  Status (*create_graph)(GraphHandle* graph, unsigned flags);
+  Status (*add_kernel_node)(NodeHandle* node, GraphHandle graph, const NodeHandle* after,
+                            size_t count, const KernelNode* kernel);
+  Status (*add_fill_node)(NodeHandle* node, GraphHandle graph, const NodeHandle* after,
+                          size_t count, const FillNode* fill, ContextHandle context);
+  Status (*instantiate)(InstanceHandle* instance, GraphHandle graph, uint64_t flags);
+  Status (*set_kernel_node)(InstanceHandle instance, NodeHandle node, const KernelNode* kernel);
+  Status (*launch_instance)(InstanceHandle instance, StreamHandle stream);
+  Status (*destroy_instance)(InstanceHandle instance);
+  Status (*destroy_graph)(GraphHandle graph);
 };
 
 /// The initialised driver, which is never unloaded. Throws if there is none, or if this process was

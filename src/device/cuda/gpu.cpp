@@ -39,6 +39,15 @@ Properties properties_of(int device) {
           .shared_bytes = attribute(kMostSharedBytesPerBlock)};
 }
 
+KernelNode node_for(const Function& function, int64_t blocks, void** parameters) {
+  expect(blocks > 0 && blocks <= INT32_MAX, "a launch fits the hardware's grid");
+  return {function.handle,
+          {static_cast<unsigned>(blocks), 1, 1},
+          {function.threads, 1, 1},
+          function.shared_bytes,
+          parameters};
+}
+
 }  // namespace
 
 /// Makes the GPU's context this thread's current one until the end of the scope.
@@ -64,7 +73,7 @@ template <typename Release>
 void Gpu::release_when_idle(Release release) const noexcept {
   const Driver* usable = driver_if_usable();
   if (usable == nullptr || usable->push_context(context_.get()) != kSuccess) return;
-  if (usable->synchronize_stream(stream_.get()) == kSuccess) release(*usable);
+  if (usable->synchronize_stream(stream_) == kSuccess) release(*usable);
   ContextHandle popped = nullptr;
   usable->pop_context(&popped);
 }
@@ -93,7 +102,8 @@ Gpu::Gpu(int ordinal) {
   });
   StreamHandle stream = nullptr;
   require(Current(*this)->create_stream(&stream, kNonBlockingStream), "create a stream");
-  stream_.reset(stream, [](StreamHandle handle) {
+  stream_ = stream;
+  own_stream_.reset(stream, [](StreamHandle handle) {
     if (const Driver* usable = driver_if_usable()) usable->destroy_stream(handle);
   });
 }
@@ -119,21 +129,20 @@ void* Gpu::allocate_mapped(size_t bytes) const {
 
 void Gpu::upload(void* memory, std::span<const std::byte> bytes) const {
   if (bytes.empty()) return;
-  require(Current(*this)->upload(memory, bytes.data(), bytes.size(), stream_.get()),
-          "copy to the GPU");
+  require(Current(*this)->upload(memory, bytes.data(), bytes.size(), stream_), "copy to the GPU");
   synchronize();
 }
 
 void Gpu::download(std::span<std::byte> bytes, const void* memory) const {
   if (!bytes.empty()) {
-    require(Current(*this)->download(bytes.data(), memory, bytes.size(), stream_.get()),
+    require(Current(*this)->download(bytes.data(), memory, bytes.size(), stream_),
             "copy from the GPU");
   }
   synchronize();
 }
 
 void Gpu::fill_with_zeros(void* memory, size_t bytes) const {
-  require(Current(*this)->fill(memory, 0, bytes, stream_.get()), "clear memory");
+  require(Current(*this)->fill(memory, 0, bytes, stream_), "clear memory");
 }
 
 void Gpu::describe(const TiledArray& array, void* map) const {
@@ -153,12 +162,30 @@ void Gpu::launch(const Function& function, int64_t blocks, void* parameter) cons
   expect(blocks > 0 && blocks <= INT32_MAX, "a launch fits the hardware's grid");
   require(
       Current(*this)->launch(function.handle, static_cast<unsigned>(blocks), 1, 1, function.threads,
-                             1, 1, function.shared_bytes, stream_.get(), &parameter, nullptr),
+                             1, 1, function.shared_bytes, stream_, &parameter, nullptr),
       "launch a kernel");
 }
 
 void Gpu::synchronize() const {
-  require(Current(*this)->synchronize_stream(stream_.get()), "finish the work under way");
+  require(Current(*this)->synchronize_stream(stream_), "finish the work under way");
+}
+
+void Gpu::use_stream(std::optional<StreamHandle> stream) {
+  const StreamHandle next = stream.value_or(own_stream_.get());
+  order(stream_, next);
+  stream_ = next;
+}
+
+void Gpu::order(StreamHandle ahead, StreamHandle waiting) const {
+  constexpr unsigned kWithoutTiming = 2;
+  if (ahead == waiting) return;
+  const Current api(*this);
+  EventHandle event = nullptr;
+  require(api->create_event(&event, kWithoutTiming), "order two streams");
+  Status status = api->record_event(event, ahead);
+  if (status == kSuccess) status = api->wait_for_event(waiting, event, 0);
+  api->destroy_event(event);
+  require(status, "order two streams");
 }
 
 Module::Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx) : gpu_(std::move(gpu)) {
@@ -183,6 +210,46 @@ Function Module::function(const std::string& name, int64_t threads, int64_t shar
                                       static_cast<int>(shared_bytes)),
           "reserve a kernel's shared memory");
   return function;
+}
+
+LaunchGraph::LaunchGraph(std::shared_ptr<const Gpu> gpu) : gpu_(std::move(gpu)) {
+  require(Gpu::Current(*gpu_)->create_graph(&graph_, 0), "create a graph");
+}
+
+LaunchGraph::~LaunchGraph() {
+  gpu_->release_when_idle([&](const Driver& api) {
+    if (instance_ != nullptr) api.destroy_instance(instance_);
+    api.destroy_graph(graph_);
+  });
+}
+
+void LaunchGraph::add_zero_fill(void* memory, size_t bytes) {
+  const FillNode fill{.memory = memory, .width = bytes};
+  const NodeHandle before = last_;
+  require(Gpu::Current(*gpu_)->add_fill_node(&last_, graph_, &before, before == nullptr ? 0 : 1,
+                                             &fill, gpu_->context_.get()),
+          "add to a graph");
+}
+
+NodeHandle LaunchGraph::add_launch(const Function& function, int64_t blocks, void* parameter) {
+  const KernelNode kernel = node_for(function, blocks, &parameter);
+  const NodeHandle before = last_;
+  require(Gpu::Current(*gpu_)->add_kernel_node(&last_, graph_, &before, before == nullptr ? 0 : 1,
+                                               &kernel),
+          "add to a graph");
+  return last_;
+}
+
+void LaunchGraph::update(NodeHandle node, const Function& function, int64_t blocks,
+                         void* parameter) {
+  const KernelNode kernel = node_for(function, blocks, &parameter);
+  require(Gpu::Current(*gpu_)->set_kernel_node(instance_, node, &kernel), "update a graph");
+}
+
+void LaunchGraph::launch() {
+  const Gpu::Current api(*gpu_);
+  if (instance_ == nullptr) require(api->instantiate(&instance_, graph_, 0), "prepare a graph");
+  require(api->launch_instance(instance_, gpu_->stream_), "launch a graph");
 }
 
 }  // namespace samebits::cuda

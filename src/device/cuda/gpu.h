@@ -1,11 +1,14 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "device/cuda/driver.h"
 
@@ -64,8 +67,15 @@ class Gpu {
   void launch(const Function& function, int64_t blocks, void* parameter) const;
   void synchronize() const;
 
+  [[nodiscard]] StreamHandle stream() const { return stream_; }
+  /// Moves to another stream, or back to its own, after the work so far.
+  void use_stream(std::optional<StreamHandle> stream);
+  /// Makes the later work of `waiting` wait for what `ahead` has been given.
+  void order(StreamHandle ahead, StreamHandle waiting) const;
+
  private:
   friend class Module;
+  friend class LaunchGraph;
   class Current;
 
   /// Runs `release` once the work under way has ended. If the driver has failed, has shut down or
@@ -75,7 +85,8 @@ class Gpu {
 
   Properties properties_;
   std::shared_ptr<OpaqueContext> context_;
-  std::shared_ptr<OpaqueStream> stream_;
+  std::shared_ptr<OpaqueStream> own_stream_;
+  std::atomic<StreamHandle> stream_ = nullptr;
 };
 
 /// PTX that the driver has compiled. Destroying it waits for the work under way.
@@ -92,6 +103,28 @@ class Module {
  private:
   std::shared_ptr<const Gpu> gpu_;
   ModuleHandle handle_ = nullptr;
+};
+
+/// A chain of launches that the driver starts as one. Destroying it waits for the work under way.
+class LaunchGraph {
+ public:
+  explicit LaunchGraph(std::shared_ptr<const Gpu> gpu);
+  ~LaunchGraph();
+  LaunchGraph(const LaunchGraph&) = delete;
+  LaunchGraph& operator=(const LaunchGraph&) = delete;
+
+  // Nodes are added before the first launch.
+  void add_zero_fill(void* memory, size_t bytes);
+  NodeHandle add_launch(const Function& function, int64_t blocks, void* parameter);
+  /// Changes a node's parameter for the launches to come.
+  void update(NodeHandle node, const Function& function, int64_t blocks, void* parameter);
+  void launch();
+
+ private:
+  std::shared_ptr<const Gpu> gpu_;
+  GraphHandle graph_ = nullptr;
+  NodeHandle last_ = nullptr;
+  InstanceHandle instance_ = nullptr;
 };
 
 }  // namespace samebits::cuda
