@@ -22,6 +22,11 @@ add_compile_options(-ffp-contract=off -ffunction-sections -fdata-sections
                     -Wall -Wextra -Wno-missing-field-initializers)
 add_compile_definitions(ASMJIT_STATIC)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--exclude-libs,ALL)
+set(SAMEBITS_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+if(SAMEBITS_SANITIZE)
+  add_compile_options(-O1 -fsanitize=${SAMEBITS_SANITIZE} -fno-sanitize-recover=all -w)
+  add_link_options(-fsanitize=${SAMEBITS_SANITIZE})
+endif()
 
 include(cmake/Dependencies.cmake)
 
@@ -56,6 +61,8 @@ if(SAMEBITS_TESTS)
   enable_testing()
   add_subdirectory(examples)
   add_subdirectory(tests)
+  add_executable(overhead EXCLUDE_FROM_ALL bench/overhead.cpp)
+  target_link_libraries(overhead PRIVATE samebits)
 endif()
 
 include(cmake/Install.cmake)

@@ -8,7 +8,7 @@ BIN := $(abspath $(VENV))/bin
 PEERS_PYTHON ?= $(BIN)/python
 TOOLS := $(VENV)/has-tools
 PEERS := $(if $(filter file,$(origin PEERS_PYTHON)),$(VENV)/has-peers)
-CPP_FILES := $(shell find include src cli python examples tests -name '*.cpp' -o -name '*.h')
+CPP_FILES := $(shell find bench include src cli python examples tests -name '*.cpp' -o -name '*.h')
 
 export PTXAS ?= $(BIN)/ptxas
 export SAMEBITS_Z3 ?= $(BIN)/z3
@@ -19,6 +19,7 @@ PYTEST := $(STRICT) $(BIN)/python -m pytest -q -p no:cacheprovider
 
 .PHONY: run-webgpu-tests run-other-tests run-linters
 .PHONY: demo all module test check lint format bench test-models sweep accuracy proofs configure
+.PHONY: overhead fuzz tsan
 
 demo:
 	@tools/install.sh build
@@ -86,6 +87,30 @@ proofs: configure
 	cmake --build $(BUILD) -j $(JOBS) --target samebits_cli
 	$(BUILD)/samebits prove --lemmas --slow
 	$(BUILD)/samebits prove --count 100
+
+overhead: module
+	cmake --build $(BUILD) -j $(JOBS) --target samebits_cli overhead
+	$(BIN)/python bench/overhead.py $(BUILD)
+
+# Each parser gets SECONDS of libFuzzer, under ASan and UBSan.
+SECONDS ?= 600
+PARSERS ?= artifact text npy safetensors
+fuzz: module
+	tools/install.sh fuzz
+	cmake -S . -B $(BUILD)/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
+	  -DSAMEBITS_TESTS=ON -DSAMEBITS_SANITIZE=fuzzer-no-link,address,undefined
+	cmake --build $(BUILD)/fuzz -j $(JOBS) --target fuzz
+	$(BIN)/python tests/fuzz/seeds.py $(BUILD)/fuzz/corpus
+	cd $(BUILD)/fuzz && echo $(PARSERS) | tr ' ' '\n' | xargs -P $(JOBS) -I % env PARSER=% \
+	  tests/fuzz -max_total_time=$(SECONDS) -timeout=25 -verbosity=0 -print_final_stats=1 corpus/%
+
+tsan: $(TOOLS)
+	tools/install.sh fuzz
+	cmake -S . -B $(BUILD)/tsan -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
+	  -DSAMEBITS_TESTS=ON -DSAMEBITS_SANITIZE=thread
+	cmake --build $(BUILD)/tsan -j $(JOBS) --target test_runtime test_cpu
+	$(STRICT) $(BUILD)/tsan/tests/test_runtime --gtest_filter='*Thread*:-*Fork*'
+	$(STRICT) $(BUILD)/tsan/tests/test_cpu --gtest_filter='*Thread*:-*Fork*'
 
 $(TOOLS): tools/install.sh tools/requirements.txt
 	tools/install.sh test $(VENV)

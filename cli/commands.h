@@ -43,4 +43,35 @@ struct ProveRequest {
 /// Proves random map kernels, or the lemmas. Whatever is not proved is a failure.
 ExitStatus prove(const ProveRequest& request, bool json);
 
+/// Lists the targets, and which of this machine's devices support each.
+ExitStatus list_targets(bool json);
+
+/// An artifact that fails a check is a failure.
+ExitStatus verify(const std::string& path, bool json);
+
+struct ExplainRequest {
+  std::string path;
+  std::string svg;
+  std::string show;  ///< "tile" or "code", for each kernel.
+};
+
+ExitStatus explain(const ExplainRequest& request, bool json);
+
+struct CompileRequest {
+  std::string path;
+  std::string target;
+  std::string output;
+};
+
+ExitStatus compile(const CompileRequest& request, bool json);
+
+struct RunRequest {
+  std::string path;
+  std::string device;
+  std::vector<std::string> inputs;   ///< Each FILE or NAME=FILE.
+  std::vector<std::string> outputs;  ///< Likewise.
+};
+
+ExitStatus run(const RunRequest& request, bool json);
+
 }  // namespace samebits::cli

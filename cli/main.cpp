@@ -62,7 +62,35 @@ void add_flags(CLI::App& command, ProveRequest& request) {
   command.add_option("--out", request.folder, "A folder for the shaders and the SMT-LIB scripts");
 }
 
-ExitStatus run(int count, char** words) {
+void add_flags(CLI::App& command, ExplainRequest& request) {
+  command.add_option("FILE", request.path, "An artifact")->required();
+  command.add_option("--svg", request.svg, "Draw the fused graph in this file");
+  command.add_option("--show", request.show, "Print each kernel's Tile program or its code")
+      ->check(CLI::IsMember({"tile", "code"}));
+}
+
+void add_flags(CLI::App& command, CompileRequest& request) {
+  command.add_option("FILE", request.path, "An artifact")->required();
+  command.add_option("--target", request.target,
+                     "One that `samebits devices --targets` lists (default: the artifact's own)");
+  command.add_option("-o,--output,--out", request.output, "The new artifact")->required();
+}
+
+void add_flags(CLI::App& command, RunRequest& request) {
+  command.add_option("FILE", request.path, "An artifact")->required();
+  command.add_option("--device", request.device,
+                     "cpu, cuda[:n], webgpu[:n] or reference (default: one for its target)");
+  command
+      .add_option("-i,--input", request.inputs,
+                  "NAME=FILE.npy, or a .safetensors file whose arrays have the inputs' names")
+      ->allow_extra_args(false);
+  command
+      .add_option("-o,--output,--out", request.outputs,
+                  "NAME=FILE.npy, or a .safetensors file for all the outputs")
+      ->allow_extra_args(false);
+}
+
+ExitStatus dispatch(int count, char** words) {
   CLI::App app("A tensor compiler that gives the same bits on every device, from checked kernels.",
                "samebits");
   app.set_version_flag("--version", "samebits " SAMEBITS_VERSION);
@@ -90,8 +118,31 @@ ExitStatus run(int count, char** words) {
       ->delimiter(',');
   demo_command->add_option("--math", tier, "The tier of arithmetic (default: exact)")
       ->check(CLI::IsMember(tiers));
-  const CLI::App* const devices_command = add_command(
+  CLI::App* const devices_command = add_command(
       "devices", "List the devices that work on this machine", "samebits devices --json");
+  bool targets = false;
+  devices_command->add_flag("--targets", targets,
+                            "List the targets that an export can have instead");
+  RunRequest running;
+  CLI::App* const run_command = add_command(
+      "run", "Run an artifact on arrays from files",
+      "samebits run model.sbp --input x=x.npy --input weights.safetensors --output y.npy");
+  add_flags(*run_command, running);
+  ExplainRequest explaining;
+  CLI::App* const explain_command =
+      add_command("explain", "Show an artifact's inputs, needs and kernels",
+                  "samebits explain model.sbp --svg model.svg");
+  add_flags(*explain_command, explaining);
+  CompileRequest compiling;
+  CLI::App* const compile_command =
+      add_command("compile", "Compile an artifact for another target",
+                  "samebits compile model.sbp --target cuda:sm_90a --output hopper.sbp");
+  add_flags(*compile_command, compiling);
+  std::string verified;
+  CLI::App* const verify_command =
+      add_command("verify", "Check an artifact's kernels, and its code against them",
+                  "samebits verify model.sbp");
+  verify_command->add_option("FILE", verified, "An artifact")->required();
   ConformRequest conformance;
   CLI::App* const conform_command =
       add_command("conform", "Test a device against references and laws, and write a certificate",
@@ -116,7 +167,11 @@ ExitStatus run(int count, char** words) {
   }
 
   if (demo_command->parsed()) return demo(devices_named(names), tiers.at(tier), json);
-  if (devices_command->parsed()) return list_devices(json);
+  if (devices_command->parsed()) return targets ? list_targets(json) : list_devices(json);
+  if (run_command->parsed()) return run(running, json);
+  if (explain_command->parsed()) return explain(explaining, json);
+  if (compile_command->parsed()) return compile(compiling, json);
+  if (verify_command->parsed()) return verify(verified, json);
   if (conform_command->parsed()) return conform(conformance, json);
   if (prove_command->parsed()) return prove(proofs, json);
   fmt::print(stderr, "{}\n", app.help());
@@ -127,7 +182,7 @@ ExitStatus run(int count, char** words) {
 }  // namespace samebits::cli
 
 int main(int count, char** words) try {
-  const int status = samebits::cli::run(count, words);
+  const int status = samebits::cli::dispatch(count, words);
   if (std::fflush(stdout) != 0) {
     throw samebits::Error(samebits::ErrorKind::file, "cannot write to standard output.",
                           "send it to a place that has room.");

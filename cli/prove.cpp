@@ -25,11 +25,7 @@ std::string read_text(const std::string& path) {
 }
 
 void write_text(const std::filesystem::path& path, const std::string& text) {
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << text << std::flush)) {
-    throw Error(ErrorKind::file, fmt::format("prove: '{}' cannot be written.", path.string()),
-                "choose a folder in which you may write.");
-  }
+  detail::save_text(path, text, "prove");
 }
 
 /// "program 7: ..." has the files program-7.*.

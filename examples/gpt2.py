@@ -17,7 +17,7 @@ import samebits as sb
 
 # Keys and values for each layer, each of shape (*batch, heads, capacity, features).
 Cache = list[tuple[sb.Array, sb.Array]]
-Tokens = list[int] | list[list[int]]
+Tokens = list[int] | list[list[int]] | sb.Array
 
 
 class InputError(Exception):

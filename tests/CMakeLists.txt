@@ -38,3 +38,9 @@ add_executable(accuracy accuracy/sweep.cpp accuracy/samples.cpp)
 target_include_directories(accuracy PRIVATE cpp ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(accuracy PRIVATE samebits ${MPFR_LIBRARY})
 add_test(NAME accuracy COMMAND accuracy 1021)
+
+# Only Clang links it, in `make fuzz`.
+add_executable(fuzz EXCLUDE_FROM_ALL fuzz/parsers.cpp)
+target_include_directories(fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(fuzz PRIVATE samebits)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

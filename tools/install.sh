@@ -4,6 +4,7 @@
 #   install.sh build         the compiler and the libraries
 #   install.sh webgpu DIR    wgpu-native, into DIR, and a Vulkan driver if there is none
 #   install.sh test VENV     those, and the tools of the tests and the linters, in or linked from VENV
+#   install.sh fuzz          Clang, with libFuzzer and the sanitizers
 #   install.sh peers VENV    PyTorch, JAX and transformers, into VENV
 set -euo pipefail
 tools=$(dirname "$0")
@@ -94,6 +95,9 @@ case ${1:-} in
     install_clang_tool clang-tidy
     install_ptxas
     ;;
+  fuzz)
+    apt_install clang-22 libclang-rt-22-dev
+    ;;
   peers)
     venv=$2
     extras=()
@@ -101,7 +105,7 @@ case ${1:-} in
     pip_install -r "$tools/requirements.txt" -r "$tools/requirements-peers.txt" "${extras[@]}"
     ;;
   *)
-    sed -n '4,7s/^# *//p' "$0" >&2
+    sed -n '4,8s/^# *//p' "$0" >&2
     exit 2
     ;;
 esac

@@ -1,4 +1,4 @@
-#include "binding.h"
+#include "artifacts.h"
 
 namespace samebits::python {
 namespace {
@@ -32,6 +32,7 @@ NB_MODULE(_core, module) {
   watch_signals();
   define_array(module);
   define_linalg(module);
+  define_artifacts(module);
   define_loops(module);
   define_operations(module);
   define_runtime(module);

@@ -1,13 +1,14 @@
-// `eval`, `jit`, `explain` and `export` on nested lists, tuples and dicts.
+// `eval`, `jit` and the other users of traces, on nested lists, tuples and dicts.
 
 #include <samebits/export.h>
 #include <samebits/prove.h>
 #include <samebits/runtime.h>
+#include <samebits/tuning.h>
 
 #include <algorithm>
 #include <functional>
 
-#include "convert.h"
+#include "artifacts.h"
 
 namespace samebits::python {
 namespace {
@@ -197,12 +198,38 @@ std::vector<Array> run_traced(nb::handle function, const Arguments& arguments,
   return outputs;
 }
 
+/// The library takes a donated array's memory only from its last handle. So while the library
+/// works, Python's objects are without theirs.
+class Donation {
+ public:
+  Donation(const Arguments& arguments, std::span<const size_t> positions)
+      : arguments_(arguments), positions_(positions) {
+    hide(true);
+  }
+  ~Donation() { hide(false); }
+  Donation(const Donation&) = delete;
+  Donation& operator=(const Donation&) = delete;
+
+  void hide(bool is_hidden) const {
+    for (const size_t position : positions_) {
+      if (ArrayObject* const object = as_array_object(arguments_.objects()[position]))
+        object->value = is_hidden ? Array() : arguments_.arrays()[position];
+    }
+  }
+
+ private:
+  const Arguments& arguments_;
+  std::span<const size_t> positions_;
+};
+
 /// The Python call that the library is serving on this thread. The library's function objects find
 /// it here, so that they hold no reference that the garbage collector cannot see.
 class ActiveCall {
  public:
-  ActiveCall(nb::handle function, const Arguments& arguments, Outcome& outcome)
-      : function_(function),
+  ActiveCall(nb::handle function, const Arguments& arguments, Outcome& outcome,
+             std::span<const size_t> donated = {})
+      : donation_(arguments, donated),
+        function_(function),
         arguments_(&arguments),
         outcome_(&outcome),
         outer_(std::exchange(innermost(), this)) {}
@@ -212,8 +239,29 @@ class ActiveCall {
 
   static std::vector<Array> trace(const std::vector<Array>& inputs) {
     const ActiveCall& call = *innermost();
-    return call.released_.with_gil(
-        [&] { return run_traced(call.function_, *call.arguments_, inputs, *call.outcome_); });
+    return call.released_.with_gil([&] {
+      call.donation_.hide(false);
+      std::vector<Array> outputs =
+          run_traced(call.function_, *call.arguments_, inputs, *call.outcome_);
+      call.donation_.hide(true);
+      return outputs;
+    });
+  }
+
+  /// The same, but what the function raises is an Error, which tells the library that it does not
+  /// take those shapes. An interrupt stays as it is.
+  static std::vector<Array> probe(const std::vector<Array>& inputs) {
+    try {
+      return trace(inputs);
+    } catch (const nb::python_error& error) {
+      const std::optional<std::string> cause = innermost()->released_.with_gil([&] {
+        return error.matches(PyExc_Exception)
+                   ? std::optional<std::string>(nb::str(error.value()).c_str())
+                   : std::nullopt;
+      });
+      if (!cause) throw;
+      throw Error(ErrorKind::value, *cause, "make the function take these shapes.");
+    }
   }
 
  private:
@@ -222,6 +270,7 @@ class ActiveCall {
     return call;
   }
 
+  Donation donation_;
   nb::handle function_;
   const Arguments* arguments_;
   Outcome* outcome_;
@@ -230,12 +279,28 @@ class ActiveCall {
 };
 
 struct Trace {
-  Function replay = jit(ActiveCall::trace);
+  std::vector<size_t> donated;  ///< Positions among the array arguments.
+  Function replay = jit(ActiveCall::trace, donated);
   Outcome outcome;
 };
 
+std::vector<size_t> donated_inputs(nb::handle positional, nb::handle numbers) {
+  std::vector<size_t> positions;
+  size_t position = 0;
+  size_t number = 0;
+  for (const nb::handle argument : positional) {
+    const bool is_donated = PySequence_Contains(numbers.ptr(), nb::int_(number++).ptr()) == 1;
+    for_each_leaf(argument, [&](nb::handle leaf) {
+      if (is_input(leaf) && is_donated) positions.push_back(position);
+      if (is_input(leaf)) ++position;
+    });
+  }
+  return positions;
+}
+
 /// The trace for a key, made if need be in place of the oldest.
-nb::object find_trace(const nb::dict& traces, const nb::tuple& key) {
+nb::object find_trace(const nb::dict& traces, const Arguments& arguments, nb::handle donated) {
+  const nb::tuple key = arguments.key();
   if (PyObject* const found = PyDict_GetItemWithError(traces.ptr(), key.ptr())) {
     return nb::borrow(found);
   }
@@ -248,7 +313,7 @@ nb::object find_trace(const nb::dict& traces, const nb::tuple& key) {
                 "pass arrays and hashable values, in lists, tuples and dicts.");
   }
   if (traces.size() >= kMaxTraces) nb::del(traces[nb::borrow((*traces.begin()).first)]);
-  nb::object trace = nb::cast(Trace{});
+  nb::object trace = nb::cast(Trace{donated_inputs(arguments.tree()[0], donated)});
   traces[key] = trace;
   return trace;
 }
@@ -272,12 +337,12 @@ void assign_arguments(const Arguments& arguments, const std::vector<size_t>& ass
 }
 
 nb::object call_jitted(const nb::dict& traces, nb::handle function, nb::handle positional,
-                       nb::handle keywords) {
+                       nb::handle keywords, nb::handle donated) {
   const Arguments arguments(positional, keywords);
-  const nb::object holder = find_trace(traces, arguments.key());
+  const nb::object holder = find_trace(traces, arguments, donated);
   Trace& trace = *nb::inst_ptr<Trace>(holder);
   const std::vector<Array> outputs = [&] {
-    const ActiveCall call(function, arguments, trace.outcome);
+    const ActiveCall call(function, arguments, trace.outcome, trace.donated);
     return trace.replay(arguments.arrays());
   }();
   deliver_warnings();
@@ -296,21 +361,39 @@ nb::object call_jitted(const nb::dict& traces, nb::handle function, nb::handle p
   return results;
 }
 
-nb::tuple explain_call(nb::handle function, nb::handle positional, nb::handle keywords) {
+/// Calls `work` with the arrays among the arguments, while `ActiveCall::trace` is the function.
+template <typename Work>
+auto with_call(nb::handle function, nb::handle positional, nb::handle keywords, Outcome& outcome,
+               const Work& work) {
   const Arguments arguments(positional, keywords);
-  Outcome outcome;
-  const Explanation explanation = [&] {
+  auto result = [&] {
     const ActiveCall call(function, arguments, outcome);
-    return explain(ActiveCall::trace, arguments.arrays());
+    return work(arguments.arrays());
   }();
   deliver_warnings();
-  nb::list kernels;
-  for (const KernelReport& kernel : explanation.kernels) {
-    kernels.append(nb::make_tuple(to_python(kernel.name), to_python(kernel.source),
-                                  to_python(kernel.tile), kernel.flop, kernel.bytes,
-                                  to_python(kernel.checks)));
-  }
-  return nb::make_tuple(kernels, to_python(explanation.table()), to_python(explanation.rules));
+  return result;
+}
+
+nb::object explain_call(nb::handle function, nb::handle positional, nb::handle keywords) {
+  Outcome outcome;
+  return to_python(with_call(function, positional, keywords, outcome, [](const auto& arrays) {
+    return explain(ActiveCall::trace, arrays);
+  }));
+}
+
+nb::object tune_call(nb::handle function, nb::handle positional, nb::handle keywords) {
+  Outcome outcome;
+  return to_python(with_call(function, positional, keywords, outcome,
+                             [](const auto& arrays) { return tune(ActiveCall::trace, arrays); }));
+}
+
+/// The function's results, with the type Array for each array, and the inputs that it assigns to.
+nb::tuple outcome_of(nb::handle function, nb::handle positional) {
+  Outcome outcome;
+  with_call(function, positional, nb::dict(), outcome,
+            [](const auto& arrays) { return detail::trace(ActiveCall::trace, arrays), true; });
+  return nb::make_tuple(outcome.results,
+                        to_python(Shape(outcome.assigned.begin(), outcome.assigned.end())));
 }
 
 nb::list prove_call(nb::handle function, nb::handle positional, nb::handle device,
@@ -318,12 +401,10 @@ nb::list prove_call(nb::handle function, nb::handle positional, nb::handle devic
   const Call context{.name = "prove", .arguments = {}};
   ProveOptions options{.timeout = convert(timeout, context, As<int>{})};
   if (!device.is_none()) options.device = convert(device, context, As<Device>{});
-  const Arguments arguments(positional, nb::dict());
   Outcome outcome;
-  const std::vector<Proof> proofs = [&] {
-    const ActiveCall call(function, arguments, outcome);
-    return prove(ActiveCall::trace, arguments.arrays(), options);
-  }();
+  const std::vector<Proof> proofs =
+      with_call(function, positional, nb::dict(), outcome,
+                [&](const auto& arrays) { return prove(ActiveCall::trace, arrays, options); });
   nb::list results;
   for (const Proof& proof : proofs) {
     nb::list obligations;
@@ -338,16 +419,19 @@ nb::list prove_call(nb::handle function, nb::handle positional, nb::handle devic
 }
 
 void export_call(nb::handle function, nb::handle positional, const nb::bytes& path,
-                 nb::handle target) {
-  const std::string folder(path.c_str(), path.size());
-  const std::string name = convert(target, {.name = "export", .arguments = {}}, As<std::string>{});
-  const Arguments arguments(positional, nb::dict());
+                 nb::handle target, nb::handle dynamic, const nb::tuple& texts) {
+  const Call context{.name = "export", .arguments = {}};
+  const std::string file(path.c_str(), path.size());
+  const std::string name = convert(target, context, As<std::string>{});
+  ExportOptions options{.input_names = convert(texts[0], context, As<std::vector<std::string>>{}),
+                        .output_names = convert(texts[1], context, As<std::vector<std::string>>{}),
+                        .notes = convert(texts[2], context, As<std::string>{})};
+  for (const auto [position, axes] : nb::borrow<nb::dict>(dynamic))
+    options.dynamic[nb::cast<size_t>(position)] = convert(axes, context, As<std::vector<int>>{});
   Outcome outcome;
-  {
-    const ActiveCall call(function, arguments, outcome);
-    export_program(ActiveCall::trace, arguments.arrays(), folder, name);
-  }
-  deliver_warnings();
+  with_call(function, positional, nb::dict(), outcome, [&](const auto& arrays) {
+    return export_program(ActiveCall::probe, arrays, file, name, options), true;
+  });
 }
 
 }  // namespace
@@ -358,7 +442,10 @@ void define_tracing(nb::module_& module) {
   module.def("call_jitted", call_jitted);
   module.def("explain", explain_call);
   module.def("prove", prove_call, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
-  module.def("export", export_call, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("tune", tune_call);
+  module.def("outcome_of", outcome_of);
+  module.def("export", export_call, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg());
 }
 
 }  // namespace samebits::python

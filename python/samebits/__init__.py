@@ -127,6 +127,7 @@ from ._errors import Error
 from ._host import asarray
 from ._inspection import __array_namespace_info__
 from ._loops import build, fold
+from ._programs import Port, Program, export, load_program
 from ._proofs import Obligation, Proof, prove
 from ._reductions import (
     all,
@@ -161,14 +162,18 @@ from ._runtime import (
     digest,
     eval,
     explain,
-    export,
     jit,
     load,
     math,
+    pin_tuning,
     reset_peak_bytes,
     save,
+    set_memory_limit,
     stats,
     synchronize,
+    tune,
+    tuning,
+    use_stream,
 )
 from ._sorting import (
     argsort,
@@ -182,6 +187,7 @@ from ._sorting import (
     unique_inverse,
     unique_values,
 )
+from ._targets import TargetProfile, target_names
 from ._views import (
     as_strided,
     broadcast_arrays,
@@ -237,7 +243,19 @@ true_divide = divide
 _core.connect(_dtypes.ALL, _dtypes.to_dtype, _host.operand_to_array, _errors.BY_KIND)
 _wgpu.suggest_library()
 _methods.install()
-for _type in (Array, Device, DType, Error, Explanation, KernelReport, Obligation, Proof):
+for _type in (
+    Port,
+    Program,
+    TargetProfile,
+    Array,
+    Device,
+    DType,
+    Error,
+    Explanation,
+    KernelReport,
+    Obligation,
+    Proof,
+):
     _type.__module__ = __name__
 
 # fmt: off
@@ -269,5 +287,9 @@ __all__ = [
     "top_k", "transpose", "tril", "triu", "true_divide", "trunc", "uint8", "uint16", "uint32",
     "uint64", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var",
     "vecdot", "where", "zeros", "zeros_like",
+]
+__all__ += [
+    "Port", "Program", "TargetProfile", "load_program", "pin_tuning", "set_memory_limit",
+    "target_names", "tune", "tuning", "use_stream",
 ]
 # fmt: on

@@ -82,19 +82,33 @@ def _require_callable(name: str, function: object) -> None:
         )
 
 
-def jit(function: Callable[_Parameters, _Result], /) -> Callable[_Parameters, _Result]:
+def jit(
+    function: Callable[_Parameters, _Result], /, *, donate_argnums: int | Sequence[int] = ()
+) -> Callable[_Parameters, _Result]:
     """Traces `function` once for each kind of call, and replays the plan after that.
 
     Arguments and results may be nested lists, tuples and dicts. Arrays count by shape, dtype and
     device. Every other argument must be hashable, and counts by type and value. Arrays that the
     function captures are constants of the trace. The latest 256 traces are kept.
+
+    A call gives up the arrays of the positional arguments in `donate_argnums`, so that a result may
+    take their memory in place. Reading one afterwards is an error, unless the function assigned to
+    it or something else still refers to its value.
     """
     _require_callable("jit", function)
+    donated = tuple(donate_argnums) if isinstance(donate_argnums, Sequence) else (donate_argnums,)
+    if not all(isinstance(number, int) and number >= 0 for number in donated):
+        raise ArgumentError(
+            message(
+                f"jit: donate_argnums is {donate_argnums!r}.",
+                "give the positions of arguments, counting from 0.",
+            )
+        )
     traces: dict[object, object] = {}
 
     @functools.wraps(function, updated=())
     def jitted(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
-        return _core.call_jitted(traces, function, args, kwargs)
+        return _core.call_jitted(traces, function, args, kwargs, donated)
 
     return jitted
 
@@ -114,6 +128,8 @@ class KernelReport:
     """Each input and output counted once."""
     checks: list[str]
     """The obligations that the checker discharged."""
+    operations: str
+    """What was fused."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -124,6 +140,8 @@ class Explanation:
     table: str
     rules: list[str]
     """Those of the "fast" tier that were used."""
+    svg: str
+    """A drawing of the kernels and the arrays between them."""
 
     def __repr__(self) -> str:
         return self.table
@@ -132,8 +150,40 @@ class Explanation:
 def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Explanation:
     """The kernels that `function(*args, **kwargs)` launches. Launches none of them."""
     _require_callable("explain", function)
-    kernels, table, rules = _core.explain(function, args, kwargs)
-    return Explanation([KernelReport(*fields) for fields in kernels], table, rules)
+    return _explanation(*_core.explain(function, args, kwargs))
+
+
+def _explanation(kernels: list[Any], table: str, rules: list[str], svg: str) -> Explanation:
+    return Explanation([KernelReport(*fields) for fields in kernels], table, rules, svg)
+
+
+def tune(function: Callable[..., object], /, *args: object, **kwargs: object) -> str:
+    """Times other schedules for the kernels of that call, keeps the winners and gives `tuning()`.
+
+    They serve this process and its exports. No bit changes in "exact" or "tensor".
+    """
+    _require_callable("tune", function)
+    return _core.tune(function, args, kwargs)
+
+
+def tuning() -> str:
+    """The tuned schedules in force, as text with one on each line."""
+    return _core.tuning()
+
+
+def pin_tuning(text: str, /) -> None:
+    """Replaces the tuned schedules by those of a text from `tuning`. "" clears them."""
+    _core.pin_tuning(text)
+
+
+def set_memory_limit(limit: int | None, /, device: DeviceLike = None) -> None:
+    """Caps the bytes that arrays may take on a device, or with None lifts the cap."""
+    _core.set_memory_limit(device, 2**63 - 1 if limit is None else limit)
+
+
+def use_stream(stream: int | None, /, device: Device | str = "cuda") -> None:
+    """Runs a CUDA device's later work on the stream with that address, or with None on its own."""
+    _core.use_stream(device, stream)
 
 
 def _encoded_path(name: str, path: str | os.PathLike[str]) -> bytes:
@@ -141,31 +191,6 @@ def _encoded_path(name: str, path: str | os.PathLike[str]) -> bytes:
         return os.fsencode(path)
     except (TypeError, ValueError) as error:
         raise ArgumentTypeError(message(f"{name}: {error}.", "pass a str or a Path.")) from None
-
-
-def export(
-    function: Callable[..., object],
-    /,
-    *args: object,
-    path: str | os.PathLike[str],
-    target: str = "webgpu",
-    dynamic: Mapping[int, Sequence[int]] | None = None,
-) -> None:
-    """Compiles `function(*args)` and writes it to `path`, with the arrays that it captures.
-
-    The target "webgpu" gives a folder that a web page runs, and needs no WebGPU device here. The
-    program's inputs are the arrays in `args`, in order, with their dtypes and shapes. Its outputs
-    are the arrays in the result, and then the arguments that the function assigns to.
-    """
-    _require_callable("export", function)
-    if dynamic is not None:
-        raise ArgumentError(
-            message(
-                "export: dynamic sizes are not supported.",
-                "leave out `dynamic`, and export once for each size.",
-            )
-        )
-    _core.export(function, args, _encoded_path("export", path), target)
 
 
 def _path_and_format(name: str, path: str | os.PathLike[str]) -> tuple[bytes, str]:

@@ -1,8 +1,8 @@
-#include <fmt/core.h>
 #include <samebits/error.h>
 #include <samebits/export.h>
 #include <strings.h>
 
+#include "artifact/artifact.h"
 #include "export/browser_folder.h"
 #include "export/browser_plan.h"
 #include "io/file.h"
@@ -11,7 +11,6 @@
 namespace samebits {
 namespace {
 
-/// That ending is kept for programs in one file.
 bool names_artifact(const std::string& path) {
   const size_t dot = path.rfind('.');
   return dot != std::string::npos && strcasecmp(&path[dot], ".sbp") == 0;
@@ -20,17 +19,23 @@ bool names_artifact(const std::string& path) {
 }  // namespace
 
 void export_program(const Function& function, const std::vector<Array>& arguments,
-                    const std::string& path, std::string_view target) {
+                    const std::string& path, std::string_view target,
+                    const ExportOptions& options) {
   check_callable(function, "export");
-  if (target != "webgpu") {
-    throw Error(ErrorKind::value,
-                fmt::format("export: the target {} is not supported.", io::quoted_excerpt(target)),
-                R"(use the target "webgpu".)");
+  if (target.empty()) target = names_artifact(path) ? "cpu" : "webgpu";
+  if (target != "webgpu" || names_artifact(path)) {
+    const Profile profile = artifact::profile_for_target(target);
+    {
+      const io::OutputFile trial(path, "export");
+    }  // A bad path is refused before the work.
+    artifact::write_artifact(artifact::trace_source(function, arguments, profile.name, options),
+                             profile, path);
+    return;
   }
-  if (names_artifact(path)) {
-    throw Error(ErrorKind::value,
-                fmt::format("export: '{}' names an .sbp file, which is not supported.", path),
-                "give the path of a folder, without that ending.");
+  if (!options.dynamic.empty()) {
+    throw Error(
+        ErrorKind::value, "export: a folder for a browser has no compiler, so its sizes are fixed.",
+        "leave out `dynamic` and export once for each size, or give a path that ends in .sbp.");
   }
   browser::check_folder(path);
   browser::write_folder(browser::compile(function, arguments), path);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <samebits/io.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -72,6 +73,7 @@ constexpr std::array kLookalikes = std::to_array<Lookalike>({
     {"<!", "a web page", "download the file itself, not the page about it."},
     {"<html", "a web page", "download the file itself, not the page about it."},
     {"\x80", "a Python pickle", "load it in Python and save it again in this format."},
+    {"\x89SBP", "a samebits artifact", "load it with load_program, or `samebits run`."},
     {"GGUF", "a GGUF model", "get the model's .safetensors files."},
     {"\x93NUMPY", "a .npy file", "give it a name that ends in .npy."},
 });
@@ -244,3 +246,10 @@ std::string quoted_excerpt(std::string_view text) {
 }
 
 }  // namespace samebits::io
+
+void samebits::detail::save_text(const std::string& path, std::string_view text,
+                                 std::string_view action) {
+  io::OutputFile file(path, action);
+  file.write(text);
+  file.commit();
+}

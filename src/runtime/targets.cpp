@@ -7,7 +7,10 @@
 #include <array>
 
 #include "base/text.h"
+#include "emit/cpu/emit.h"
 #include "emit/ptx/layout.h"
+#include "emit/ptx/ptx.h"
+#include "emit/wgsl/wgsl.h"
 #include "runtime/context.h"
 
 namespace samebits {
@@ -114,6 +117,17 @@ TargetProfile describe(const Profile& profile) {
   for (int dtype = 0; dtype <= static_cast<int>(last); ++dtype)
     target.dtypes.push_back(static_cast<DType>(dtype));
   return target;
+}
+
+std::string code_of(const Checked& checked) {
+  if (checked.profile().target == Target::cpu) return cpu::emit(checked, true).text;
+  if (checked.profile().target == Target::cuda) return emit_ptx(checked);
+  std::string text;
+  for (const wgsl::Shader& shader : wgsl::emit(checked, wgsl::place(checked))) {
+    text +=
+        (text.empty() ? "" : "\n// The next stage, in a module of its own.\n\n") + shader.source;
+  }
+  return text;
 }
 
 TargetProfile base_needs(const Profile& profile) {

@@ -13,6 +13,9 @@ Profile named_profile(std::string_view name);
 
 TargetProfile describe(const Profile& profile);
 
+/// The text of the kernel's code for its own profile.
+std::string code_of(const Checked& checked);
+
 /// The profile cut down to what no kernel can do without.
 TargetProfile base_needs(const Profile& profile);
 

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "emit/wgsl/wgsl.h"
 #include "runtime/backend.h"
+#include "runtime/targets.h"
 #include "runtime/webgpu_traits.h"
 
 namespace samebits {
@@ -261,12 +262,7 @@ class WebGpuBackend final : public Backend {
     return std::make_unique<WebGpuExecutable>(gpu_, faults_, checked);
   }
   [[nodiscard]] std::string source(const Checked& checked) const override {
-    std::string text;
-    for (const wgsl::Shader& shader : wgsl::emit(checked, wgsl::place(checked))) {
-      text +=
-          (text.empty() ? "" : "\n// The next stage, in a module of its own.\n\n") + shader.source;
-    }
-    return text;
+    return code_of(checked);
   }
 
   void flush() override { gpu_.flush(); }

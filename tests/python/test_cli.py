@@ -25,7 +25,10 @@ def samebits(*words, **options):
 
 
 def test_devices_lists_what_the_library_finds():
-    expected = [{"name": d.name, "description": d.description} for d in sb.devices()]
+    expected = [
+        {"name": d.name, "description": d.description, "profile": vars(sb.TargetProfile.of(d))}
+        for d in sb.devices()
+    ]
     assert json.loads(samebits("devices", "--json").stdout) == {"devices": expected}
     lines = samebits("devices").stdout.splitlines()
     assert [line.split()[0] for line in lines] == [d["name"] for d in expected]
@@ -50,7 +53,7 @@ def test_demo_gives_one_digest_in_the_tensor_tier_too():
     assert len({run["digest"] for run in report["devices"]}) == 1
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["devices"], ["conform"], ["prove"]])
+@pytest.mark.parametrize("command", [[], ["demo"], ["devices"], ["conform"], ["prove"], ["run"], ["explain"], ["compile"], ["verify"]])
 def test_help_has_an_example(command):
     assert " ".join(["Example: samebits", *command]) in samebits(*command, "--help").stdout
 
@@ -95,7 +98,7 @@ def test_the_example_builds_against_an_installation(tmp_path, monkeypatch):
     run("cmake", "--install", BUILD, "--prefix", prefix)
     run(prefix / "bin" / "samebits", "devices")
     run("cmake", "-S", ROOT / "examples", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", build)
+    run("cmake", "--build", build, "--target", "softmax")
     expected = sb.digest(sb.nn.softmax(sb.asarray([[1.0, 2, 3], [4, 6, 8]]) * 2 + 1))
     rows = [line.split() for line in run(build / "softmax").stdout.splitlines()]
     assert [row[:2] for row in rows] == [[device.name, expected] for device in sb.devices()]

@@ -104,7 +104,7 @@ def test_programs_that_a_browser_cannot_run_are_refused(tmp_path: Path) -> None:
     assert_refused(ValueError, "returns no array", export(lambda a: None, x))
     assert_refused(ValueError, "has no value", export(lambda a: a * float(a[0]), x))
     assert_refused(TypeError, "expected a function", export(x))
-    assert_refused(ValueError, "target 'cuda:sm_90a'", export(sb.exp, x, target="cuda:sm_90a"))
+    assert_refused(ValueError, "no target called", export(sb.exp, x, target="cuda:sm_35"))
     assert_refused(TypeError, "export", export(sb.exp, x, target=None))
     assert_refused(ValueError, "dynamic", export(sb.exp, x, dynamic={0: [0]}))
     spoiled = x[sb.asarray([7])]
@@ -120,7 +120,6 @@ def test_bad_paths_are_refused(tmp_path: Path) -> None:
     assert_refused(OSError, "not a folder", export(tmp_path / "file"))
     assert_refused(OSError, "Not a directory", export(tmp_path / "file" / "out"))
     assert_refused(FileNotFoundError, "No such file", export(tmp_path / "missing" / "out"))
-    assert_refused(ValueError, r"\.sbp", export(tmp_path / "model.sbp"))
     assert_refused(ValueError, "not a path", export(""))
     assert_refused(ValueError, "not a path", export(f"{tmp_path}/a\0b"))
     assert_refused(TypeError, "export", export(3))

@@ -24,7 +24,8 @@ ARROWS = {
     "emit": {"tile", "check/checked.h"},
 }
 ARROWS["runtime"] = set(ARROWS) - {"io"}
-ARROWS["export"] = {"runtime", "io", "emit", "graph", "tile"}
+ARROWS["artifact"] = (set(ARROWS) - {"ops", "device"}) | {"ops/scalars.h"}
+ARROWS["export"] = {"artifact", "runtime", "io", "emit", "graph", "tile"}
 ARROWS["conform"] = {"runtime", "io", "schedule", "check", "interp", "graph", "tile"}
 ARROWS["prove"] = {"conform", "runtime", "io", "emit", "schedule", "check", "graph", "tile"}
 ON_THE_PUBLIC_API = ["include", "cli", "python", "examples", "bench"]

@@ -22,6 +22,8 @@ NOT_OPERATIONS = {
     *("array", "asarray", "broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype"),
     *("result_type", "default_device", "devices", "digest", "eval", "explain", "jit", "load"),
     *("export", "math", "prove", "reset_peak_bytes", "save", "stats", "synchronize"),
+    *("load_program", "pin_tuning", "set_memory_limit", "target_names", "tune", "tuning"),
+    "use_stream",
 }
 # A program's shapes are known before its data.
 SHAPED_BY_DATA = {"nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"}

@@ -11,6 +11,7 @@
 
 #include "base/operation.h"
 #include "cuda/programs.h"
+#include "device/cuda/gpu.h"
 #include "runtime/backend.h"
 
 namespace samebits::cuda_test {
@@ -154,6 +155,33 @@ TEST(Driver, AGpuThatIsNotThereIsAnErrorWithAFix) {
   const auto open = [] { make_cuda_backend(cuda_device_count()); };
   EXPECT_THAT(open, throws(ErrorKind::device));
   EXPECT_THAT(open, ThrowsMessage<Error>(AllOf(HasSubstr("cuda: "), HasSubstr("\nFix: "))));
+}
+
+// Only the order of the caller's stream makes the upload, the kernels and the download follow each other.
+TEST_F(Gpu, WorksInTheCallersMemoryOnTheCallersStream) {
+  if (stand_in() != nullptr) GTEST_SKIP() << "only CUDA has streams";
+  constexpr int64_t kCount = 1 << 24;
+  const cuda::Gpu caller(0);
+  std::vector<int32_t> values(kCount);
+  const std::span bytes = std::as_writable_bytes(std::span(values));
+  void* const in = caller.allocate(bytes.size());
+  void* const out = caller.allocate(bytes.size());
+  const Function function = jit([](std::vector<Array> x) {
+    for (int i = 0; i < 20; ++i) x[0] = cumulative_max(x[0] + 1);
+    return x;
+  });
+  for (const bool shares_stream : {true, true, true, false, false}) {
+    shares_stream ? use_stream(gpu(), caller.stream()) : use_own_stream(gpu());
+    const int32_t first = values[0];
+    caller.upload(in, bytes);
+    wait_for_stream(gpu(), caller.stream());
+    run_into(function, {from_memory(in, DType::int32, {kCount}, gpu())}, {{static_cast<std::byte*>(out), bytes.size()}});
+    make_stream_wait(gpu(), caller.stream());
+    caller.download(bytes, out);
+    EXPECT_EQ(std::ranges::count(values, first + 20), kCount);
+  }
+  caller.free(in);
+  caller.free(out);
 }
 
 }  // namespace
