@@ -22,6 +22,6 @@
 #include <samebits/random.h>
 #include <samebits/runtime.h>
 #include <samebits/sorting.h>
-#include <samebits/utility.h>
 #include <samebits/target.h>
 #include <samebits/tuning.h>
+#include <samebits/utility.h>

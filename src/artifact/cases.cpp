@@ -182,7 +182,9 @@ class Search {
     bool is_new = false;
     for (const SizeFormula& formula : formulas) {
       if (formula.divisor == 1) continue;
-      const uint32_t size = formula.terms[0].factors[0];
+      const std::vector<uint32_t>& factors = formula.terms[0].factors;
+      if (factors.size() > 1 || factors[0] >= box.size()) continue;
+      const uint32_t size = factors[0];
       const auto [least, most, step] = box[size];
       const int64_t first =
           least + formula.divisor - ((least + formula.terms[1].coefficient) % formula.divisor);

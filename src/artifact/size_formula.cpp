@@ -72,23 +72,28 @@ class Fitter {
     const bool is_new = found->terms.size() > 1;
     found->positions = std::move(positions);
     const uint32_t value = add(std::move(*found));
-    if (use.is_extent && is_new) add_atom(value);
+    if (is_new && !is_float(use.dtype)) add_atom(value);
     return true;
   }
 
-  /// Adds a quotient of an open size with whose help the series is linear, if it finds one.
+  /// Adds a quotient with whose help the series is linear, if it finds one. A dividend that is not
+  /// an open size is only rounded down or up, since no probe can be put at the quotient's steps.
   bool add_quotient_for(const Series& series) {
     constexpr int64_t kLastOdd = 64;
     constexpr int64_t kLast = 4096;
-    for (int64_t divisor = 2; divisor <= kLast; divisor += divisor < kLastOdd ? 1 : divisor) {
-      for (uint32_t size = 0; size < size_count_; ++size) {
-        const Series dividend = series_of(size);
-        Series quotient = dividend;
-        for (int64_t offset = 0; offset < divisor; ++offset) {
+    constexpr size_t kMostDividends = 40;
+    for (const Product& product :
+         std::span(products_).first(std::min(products_.size(), kMostDividends))) {
+      const Series& dividend = product.series;
+      const bool is_size = product.factors.size() == 1 && product.factors[0] < size_count_;
+      Series quotient = dividend;
+      if (std::ranges::max(dividend) > INT64_MAX - kLast) continue;
+      for (int64_t divisor = 2; divisor <= kLast; divisor += divisor < kLastOdd ? 1 : divisor) {
+        for (int64_t offset = 0; offset < divisor; offset += is_size ? 1 : divisor - 1) {
           for (size_t i = 0; i < quotient.size(); ++i)
-            quotient[i] = (dividend[i] + offset) / divisor;
+            quotient[i] = floor_quotient(dividend[i] + offset, divisor);
           if (!solve(series, quotient, nullptr) && !solve(series, quotient, &dividend)) continue;
-          add_atom(add({.terms = {{1, {size}}, {offset}}, .divisor = divisor}));
+          add_atom(add({.terms = {{1, product.factors}, {offset}}, .divisor = divisor}));
           return true;
         }
       }

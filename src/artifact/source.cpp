@@ -1,12 +1,14 @@
 #include "artifact/source.h"
 
 #include <fmt/core.h>
+#include <samebits/ops.h>
 
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "graph/complex.h"
 #include "io/file.h"
 
 namespace samebits::artifact {
@@ -146,7 +148,18 @@ std::vector<Array> call(const Source& source, std::span<const Array> arguments,
                         std::span<const Array> constants, Device device) {
   std::vector<Array> inputs(arguments.begin(), arguments.end());
   inputs.insert(inputs.end(), constants.begin(), constants.end());
-  return rebuild(sketch_for(source, sizes_of(source, arguments, device)), inputs, device);
+  for (Array& input : inputs) input = lazy::interleaved(input);
+  std::vector<Array> results =
+      rebuild(sketch_for(source, sizes_of(source, arguments, device)), inputs, device);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Shape& shape = results[i].shape();
+    if (is_complex(source.outputs[i].dtype) && is_word(results[i].dtype()) &&
+        is_float(results[i].dtype()) && !shape.empty() && shape.back() == 2) {
+      results[i] = lazy::from_parts(get_item(results[i], {kEllipsis, 0}),
+                                    get_item(results[i], {kEllipsis, 1}));
+    }
+  }
+  return results;
 }
 
 }  // namespace samebits::artifact

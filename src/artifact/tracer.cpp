@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "base/error.h"
+#include "graph/complex.h"
 #include "graph/exporting.h"
 #include "graph/store.h"
 #include "io/file.h"
@@ -91,6 +92,20 @@ int64_t find_step(Tracer& tracer, const std::vector<Port>& inputs, const OpenAxe
       "take that size from the argument's shape, and open every axis that must equal it.");
 }
 
+/// A snapshot leaves out a result's last reshape.
+void reshape_output(Graph& graph, size_t position, const Shape& shape) {
+  NodeId& output = graph.outputs[position];
+  if (graph.shape_of(output) == shape) return;
+  graph.nodes.push_back({.kind = NodeKind::view,
+                         .dtype = graph.nodes[output].dtype,
+                         .shape = static_cast<uint32_t>(graph.shapes.size()),
+                         .operands = {output},
+                         .payload = graph.views.size()});
+  graph.shapes.push_back(shape);
+  graph.views.emplace_back();
+  output = static_cast<NodeId>(graph.nodes.size() - 1);
+}
+
 std::vector<Port> ports_of(size_t count, const std::vector<std::string>& names,
                            std::string_view kind) {
   if (!names.empty() && names.size() != count) {
@@ -143,7 +158,16 @@ Sketch Tracer::trace(const std::vector<Shape>& shapes) {
            "export a part of it, or write its loop with `fold`.");
   }
   Sketch sketch = sketch_of(work.structure, std::move(work.scalars));
+  results.clear();
+  for (const Array& result : call.results()) {
+    reshape_output(sketch.graph, results.size(), lazy::interleaved(result).shape());
+    results.push_back({.dtype = result.dtype(), .shape = result.shape()});
+  }
   for (Node& node : sketch.graph.nodes) {
+    if (is_complex(node.dtype)) {  // It has no elements.
+      node.dtype = real_dtype(node.dtype);
+      sketch.graph.shapes[node.shape].push_back(2);
+    }
     if (node.kind != NodeKind::input) continue;
     const auto [is_argument, position] = work.inputs[node.payload];
     node.payload = is_argument ? position : arguments_.size() + number_of(captures[position]);
@@ -224,8 +248,8 @@ Source trace_source(const Function& function, const std::vector<Array>& argument
   if (graph.outputs.empty()) refuse("the function returns no array", "return its results.");
   source.outputs = ports_of(graph.outputs.size(), options.output_names, "output");
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    source.outputs[i].dtype = graph.nodes[graph.outputs[i]].dtype;
-    source.outputs[i].shape = graph.shape_of(graph.outputs[i]);
+    source.outputs[i].dtype = tracer.results[i].dtype;
+    source.outputs[i].shape = tracer.results[i].shape;
   }
   if (is_open) {
     source.cases = find_cases(tracer, source.inputs, find_open_sizes(tracer, source.inputs));
@@ -233,9 +257,13 @@ Source trace_source(const Function& function, const std::vector<Array>& argument
     source.cases.push_back({{Box{}}, std::move(example)});
   }
   for (const Case& each : source.cases) {
-    if (each.sketch.graph.outputs.size() != source.outputs.size())
-      refuse("the number of the function's results depends on an open size",
-             "stack them into one array.");
+    const Graph& other = each.sketch.graph;
+    const auto fits = [&](NodeId output, const Port& port) {
+      return other.nodes[output].dtype == real_dtype(port.dtype);
+    };
+    if (!std::ranges::equal(other.outputs, source.outputs, fits))
+      refuse("the number or the dtypes of the function's results depend on an open size",
+             "return the same arrays at each size.");
   }
   for (const Array& constant : tracer.constants) {
     const auto host = std::make_shared<HostBytes>(constant);

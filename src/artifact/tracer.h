@@ -18,6 +18,8 @@ class Tracer {
 
   /// Each has its own content.
   std::vector<Array> constants;
+  /// Those of the last trace, without names.
+  std::vector<Port> results;
   /// What the function raised at the last shapes that it did not take.
   std::string last_failure;
 

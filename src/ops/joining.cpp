@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "graph/exporting.h"
 #include "graph/lazy.h"
 #include "ops/scalars.h"
 #include "ops/views.h"
@@ -20,9 +21,10 @@ constexpr int64_t kMostSections = int64_t{1} << 24;
 
 /// Moves an axis of `view`, `extent` long, to `start` in an axis that is `total` long.
 void place(View& view, size_t axis, int64_t start, int64_t extent, int64_t total) {
+  const bool may_vary = lazy::Exporting::has_open_sizes();
   view.coordinates[axis].constant = -start;
-  if (start > 0) view.conditions.push_back(view.coordinates[axis]);
-  if (start + extent < total) {
+  if (start > 0 || may_vary) view.conditions.push_back(view.coordinates[axis]);
+  if (start + extent < total || may_vary) {
     view.conditions.push_back(affine(coordinate(axis), -1, start + extent - 1));
   }
 }

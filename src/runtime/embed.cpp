@@ -50,7 +50,7 @@ size_t alignment_of(Device device, DType dtype) {
   constexpr size_t kWidestAccess = 16;
   const Backend& backend = *context_of(device).backend;
   if (!backend.has_addresses()) return 0;
-  return backend.profile().target == Target::cpu ? size_of(dtype) : kWidestAccess;
+  return backend.profile().target == Target::cpu ? size_of(real_dtype(dtype)) : kWidestAccess;
 }
 
 void check_address(std::string_view caller, const void* memory, DType dtype, Device device) {

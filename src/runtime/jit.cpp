@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "base/locks.h"
+#include "graph/complex.h"
 #include "graph/donation.h"
 #include "graph/lazy.h"
 #include "runtime/choices.h"
@@ -23,15 +24,38 @@ namespace {
 
 constexpr size_t kCachedTraces = 256;
 
+/// Gives a kernel of its own to each result that updates a donated argument element by element:
+/// only such a kernel may work in place.
+void isolate_updates(TracedWork& work, std::span<const size_t> donated) {
+  std::vector<Node>& nodes = work.structure.nodes;
+  std::vector<size_t> donated_width(nodes.size());
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    const Node& node = nodes[id];
+    if (node.kind == NodeKind::input && work.inputs[node.payload].is_argument &&
+        std::ranges::count(donated, work.inputs[node.payload].position) > 0) {
+      donated_width[id] = size_of(node.dtype);
+    }
+    for (int i = 0; node.kind == NodeKind::map && i < operand_count(node); ++i)
+      donated_width[id] |= donated_width[node.operands.at(i)];
+  }
+  for (const NodeId output : work.structure.outputs) {
+    Node& node = nodes[output];
+    if (node.kind == NodeKind::map && (donated_width[output] & size_of(node.dtype)) != 0)
+      node.payload |= kStored;
+  }
+}
+
 /// A function's work for one signature, compiled.
 class Trace {
  public:
-  Trace(const Function& function, const std::vector<Array>& arguments) {
+  Trace(const Function& function, const std::vector<Array>& arguments,
+        std::span<const size_t> donated = {}) {
     const TracedCall call(function, arguments);
     for (const Array& each : call.results()) {
       results_.push_back({each.dtype(), each.shape(), each.device()});
     }
-    for (const std::vector<Array>& roots : group_by_device(call.results())) add_part(call, roots);
+    for (const std::vector<Array>& roots : group_by_device(call.results()))
+      add_part(call, roots, donated);
   }
 
   /// Computes what the function captured, so that replays do not.
@@ -125,9 +149,11 @@ class Trace {
     std::vector<std::pair<size_t, BufferId>> outputs;  ///< A position among the results, each.
   };
 
-  void add_part(const TracedCall& call, std::span<const Array> roots) {
+  void add_part(const TracedCall& call, std::span<const Array> roots,
+                std::span<const size_t> donated) {
     const Device device = roots.front().device();
     TracedWork work = call.work_for(roots, captures_);
+    if (!donated.empty()) isolate_updates(work, donated);
     Part part = {.program = program_for(context_of(device), work.structure),
                  .inputs = std::move(work.inputs),
                  .scalars = std::move(work.scalars)};
@@ -186,7 +212,7 @@ void check_apart(const std::vector<Array>& arguments, std::span<const Buffer> bu
 }
 
 std::vector<Array> copy_of_first(const std::vector<Array>& arrays) {
-  const Array& x = arrays[0];
+  const Array x = lazy::interleaved(arrays[0]);
   const Array truth = lazy::constant(1, DType::bool_, x.shape(), x.device());
   return {lazy::map(Operation::select, x.dtype(), truth, x, x)};
 }
@@ -226,7 +252,11 @@ class Jitted {
     // No kernel writes a result that is an argument, or the same as another.
     for (size_t i = 0; i < results.size(); ++i) {
       if (!borrowed[i] || lazy::buffer_of(results[i]) == borrowed[i]) continue;
-      results[i] = Jitted(copy_of_first, {}).call_into({results[i]}, destinations.subspan(i, 1))[0];
+      const Array& result = results[i];
+      const Array copy =
+          Jitted(copy_of_first, {}).call_into({result}, destinations.subspan(i, 1))[0];
+      results[i] =
+          lazy::stored(lazy::buffer_of(copy), result.dtype(), result.shape(), result.device());
     }
     return results;
   }
@@ -243,7 +273,7 @@ class Jitted {
       const auto lock = lock_table(Table::caches);
       if (const auto* const found = traces_.find(signature, hash)) return *found;
     }
-    const auto trace = std::make_shared<Trace>(function_, arguments);
+    const auto trace = std::make_shared<Trace>(function_, arguments, donated_);
     trace->fix_captures();
     Traces::Entries evicted;
     const auto lock = lock_table(Table::caches);

@@ -113,9 +113,11 @@ TargetProfile describe(const Profile& profile) {
                                   {"loop_iterations", profile.max_iterations}},
                        .vector_bits = is_cpu ? profile.architecture : 0};
   if (!is_cpu && profile.lanes > 1) target.subgroup_sizes = {profile.lanes};
-  const DType last = profile.target == Target::webgpu ? DType::float32 : DType::float64;
-  for (int dtype = 0; dtype <= static_cast<int>(last); ++dtype)
-    target.dtypes.push_back(static_cast<DType>(dtype));
+  for (int number = 0; number <= static_cast<int>(DType::complex128); ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (profile.target != Target::webgpu || real_dtype(dtype) != DType::float64)
+      target.dtypes.push_back(dtype);
+  }
   return target;
 }
 

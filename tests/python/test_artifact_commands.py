@@ -35,7 +35,10 @@ def files(tmp_path, monkeypatch):
 def test_run_reads_and_writes_named_arrays(inputs):
     done = samebits("run", "m.sbp", *inputs, "-o", "y=y.npy", "-o", "out.safetensors", "--json")
     np.testing.assert_array_equal(np.load("y.npy"), X @ W)
-    assert {name: x.tolist() for name, x in load_file("out.safetensors").items()} == {"y": (X @ W).tolist(), "total": 66}
+    assert {name: x.tolist() for name, x in load_file("out.safetensors").items()} == {
+        "y": (X @ W).tolist(),
+        "total": 66,
+    }
     first = json.loads(done.stdout)["outputs"][0]
     assert first == {"name": "y", "dtype": "float32", "shape": [4, 2], "digest": sb.digest(X @ W)}
 
@@ -73,7 +76,9 @@ def test_verify_fails_on_code_that_the_checked_kernels_do_not_emit(tmp_path):
     report = json.loads(samebits("verify", "m.sbp", "--json").stdout)
     assert {"bounds", "coverage", "value", "fusion", "plan"} <= {*report["checks"]}
     assert not report["compiled_again"]
-    containers.rewrite(tmp_path / "m.sbp", replacing("target", "kernels", 0, "code", old="ret", new="int3"))
+    containers.rewrite(
+        tmp_path / "m.sbp", replacing("target", "kernels", 0, "code", old="ret", new="int3")
+    )
     assert "code of kernel 0" in samebits("verify", "m.sbp", status=1).stderr
 
 

@@ -40,7 +40,7 @@ def everything(x, rows):
     heads = sb.nn.attention(x, x, x, causal=True)
     mixed = sb.cumulative_sum(heads[rows] @ noise(8, 8), axis=0)
     looped = sb.fold(3, mixed, lambda k, state: state * 0.5 + k)
-    return sb.pad(looped.T, 1).mean(axis=0), sb.argmax(mixed, axis=1), x[:0], rows
+    return sb.pad(looped.T, 1).mean(axis=0), sb.argmax(mixed, axis=1), x[:0], rows.reshape(1, -1)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,14 @@ def test_a_loaded_program_has_its_functions_bits(path, target, device, tier):
     assert program.needs.tiers == [tier]
     with pytest.raises(IndexError):
         np.asarray(program(arguments[0], sb.asarray([3, 130, 0]))[0])
+
+
+def test_complex_arrays_and_sorts_keep_their_form(path):
+    weights = sb.asarray([1j, 2, 3 - 1j])
+    function = lambda z: (z * weights, z[:0], z, sb.argsort(sb.abs(z), axis=1))
+    sb.export(function, sb.zeros((2, 3), dtype=sb.complex64), path=path, dynamic={0: [0]})
+    z = noise(5, 3) + 1j * noise(5, 3, seed=1)
+    assert [*map(sb.digest, sb.load_program(path)(z))] == [*map(sb.digest, function(z))]
 
 
 def test_webgpu_runs_an_artifact(path):
@@ -112,13 +120,17 @@ def test_it_is_called_as_its_function_was(path):
     assert result["y"].tolist() == [101, 211]
     assert (float(result["pair"][0]), result["pair"][1]) == (14, "text")
     assert cache.tolist() == [[1, 1], [5, 7]]
-    assert sb.jit(lambda x: program(weights, x, sb.zeros((2, 2)), 10)["y"])(sb.ones(2)).tolist() == [21, 31]
+    assert sb.jit(lambda x: program(weights, x, sb.zeros((2, 2)), 10)["y"])(
+        sb.ones(2)
+    ).tolist() == [21, 31]
 
     x = sb.zeros(2)
     assert_refused(ValueError, "scale = 10", lambda: program(weights, x, cache, 11))
     assert_refused(TypeError, "lacks an array for .*cache", lambda: program(weights, x))
     assert_refused(TypeError, "no input .*extra", lambda: program(weights, x, cache, extra=x))
-    assert_refused(ValueError, r"'x' is float32 \(2,\).*\(3,\)", lambda: program(weights, sb.zeros(3), cache))
+    assert_refused(
+        ValueError, r"'x' is float32 \(2,\).*\(3,\)", lambda: program(weights, sb.zeros(3), cache)
+    )
     assert_refused(TypeError, "int64", lambda: program(weights, sb.arange(2), cache))
 
 
@@ -127,7 +139,15 @@ def test_the_records_say_what_each_kernel_needs(path, assemble):
     with sb.math("tensor"):
         sb.export(lambda a, i: (a @ a, i + 1), a, sb.arange(64), path=path, target="cuda:sm_90a")
     manifest = containers.read_manifest(path)
-    assert manifest.keys() == {"compiler", "numerics", "graph", "fusion", "memory", "tile", "target"}
+    assert manifest.keys() == {
+        "compiler",
+        "numerics",
+        "graph",
+        "fusion",
+        "memory",
+        "tile",
+        "target",
+    }
     kernels = {kernel["schedule"]: kernel for kernel in manifest["target"]["kernels"]}
     assert kernels["map"]["needs"]["features"] == []
     assert kernels["map"]["needs"]["dtypes"] == kernels["map"]["abi"]["inputs"] == ["int64"]
@@ -135,7 +155,9 @@ def test_the_records_say_what_each_kernel_needs(path, assemble):
     assemble(kernels["product_queued"]["code"], "sm_90a")
     cause = "lacks .*the feature warpgroups.*compute_capability of 90"
     assert_refused(RuntimeError, cause, lambda: sb.load_program(path, device="_sim:sm_80"))
-    assert_refused(RuntimeError, "lacks the back end cuda", lambda: sb.load_program(path, device="cpu"))
+    assert_refused(
+        RuntimeError, "lacks the back end cuda", lambda: sb.load_program(path, device="cpu")
+    )
 
 
 def test_profiles_say_what_a_device_lacks():
@@ -219,7 +241,10 @@ def test_a_record_that_contradicts_its_parent_is_rejected(written, edit, cause):
         (setting("numerics", to=lambda _: 2), "newer numerics"),
         (setting("target", "profile", "name", to=lambda _: "cuda:sm_200"), "no target called"),
         (setting("graph", to=lambda _: 7), "manifest is not valid"),
-        (setting("graph", "notes", to=lambda _: json.loads("[" * 99 + "]" * 99)), "nests more than 16"),
+        (
+            setting("graph", "notes", to=lambda _: json.loads("[" * 99 + "]" * 99)),
+            "nests more than 16",
+        ),
         (setting("graph", "open_sizes", to=lambda _: 5), "from 0 to 4"),
         (setting("graph", "constants", 0, "shape", to=lambda _: [2**20, 2**20]), "beyond its end"),
         (setting("graph", "inputs", 0, "shape", to=lambda _: [2**40, 2**40]), "no array can"),
@@ -241,11 +266,18 @@ def test_another_versions_artifact_is_compiled_again_from_its_graph(written):
     assert sb.digest(sb.load_program(written)(noise(5, 40))) == sb.digest(layer(noise(5, 40)))
 
 
-@pytest.mark.parametrize(("length", "expected"), [(2, "@A"), (20, "@B"), (131, "@C")])
+@pytest.mark.parametrize(
+    ("length", "expected"),
+    [
+        (2, "f4e6404c74f1737689ce8f9a89087531"),
+        (20, "1030942004f592b21f57e88c37645777"),
+        (131, "3c0c8304bad0b72ff61aae5b48af4e48"),
+    ],
+)
 def test_format_1_keeps_its_digests(length, expected):
     """The file is `everything` with the length open, in `tensor`. It is never written again."""
     x = (sb.arange(length * 8) * 37 % 101).astype(sb.float32).reshape(-1, 8) / 32 - 1
-    assert sb.digest(sb.load_program(KEPT)(x, sb.asarray([1, 0, 1]))[0]) == expected
+    assert sb.digest(sb.load_program(KEPT)(x, sb.asarray([1, 0, -1]))[0]) == expected
 
 
 def test_names_stay_text_in_the_drawing(path):
@@ -263,6 +295,8 @@ def test_names_stay_text_in_the_drawing(path):
 def test_a_failed_export_leaves_the_old_file(written):
     before = written.read_bytes()
     wide = sb.zeros(3, dtype=sb.float64)
-    assert_refused(TypeError, "no float64", lambda: sb.export(sb.abs, wide, path=written, target="webgpu"))
+    assert_refused(
+        TypeError, "no float64", lambda: sb.export(sb.abs, wide, path=written, target="webgpu")
+    )
     assert_refused(ValueError, "no array", lambda: sb.export(lambda x: 1, wide, path=written))
     assert [(each, each.read_bytes()) for each in written.parent.iterdir()] == [(written, before)]

@@ -53,7 +53,20 @@ def test_demo_gives_one_digest_in_the_tensor_tier_too():
     assert len({run["digest"] for run in report["devices"]}) == 1
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["devices"], ["conform"], ["prove"], ["run"], ["explain"], ["compile"], ["verify"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        [],
+        ["demo"],
+        ["devices"],
+        ["conform"],
+        ["prove"],
+        ["run"],
+        ["explain"],
+        ["compile"],
+        ["verify"],
+    ],
+)
 def test_help_has_an_example(command):
     assert " ".join(["Example: samebits", *command]) in samebits(*command, "--help").stdout
 

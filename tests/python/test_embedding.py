@@ -53,11 +53,14 @@ def test_donation_never_changes_what_something_else_refers_to(device):
 
 
 @pytest.mark.parametrize(
-    "function", [lambda x: x.T + x, lambda x: x[::-1], lambda x: x + x[0], lambda x: x @ x, lambda x: x + 1]
+    "function",
+    [lambda x: x.T + x, lambda x: x[::-1], lambda x: x + x[0], lambda x: x @ x, lambda x: x + 1],
 )
 def test_a_donated_buffer_is_not_overwritten_before_it_is_read(addressed, function):
     values = np.arange(96 * 96).reshape(96, 96)
-    np.testing.assert_array_equal(sb.jit(function, donate_argnums=0)(sb.asarray(values)), function(values))
+    np.testing.assert_array_equal(
+        sb.jit(function, donate_argnums=0)(sb.asarray(values)), function(values)
+    )
 
 
 def test_replays_follow_their_arguments_and_their_faults(device):
@@ -167,7 +170,9 @@ print(sb.digest(sb.nn.softmax(x @ x).T + sb.cumulative_sum(x, axis=0)), sb.stats
 
 def work(folder, first="", **environment):
     """Its digest, and how many kernels it compiled."""
-    words = run(sys.executable, "-c", first + WORK, SAMEBITS_CACHE_DIR=str(folder), **environment).stdout.split()
+    words = run(
+        sys.executable, "-c", first + WORK, SAMEBITS_CACHE_DIR=str(folder), **environment
+    ).stdout.split()
     return words[0], int(words[1])
 
 
@@ -196,9 +201,14 @@ def test_the_disk_cache_spares_compiling_and_survives_damage(tmp_path):
 
 def test_processes_that_share_the_cache_or_die_in_a_write_keep_it_sound_and_bounded(tmp_path):
     expected = demo_digest(run(*DEMO).stdout)
-    environment = os.environ | {"SAMEBITS_CACHE_DIR": str(tmp_path), "SAMEBITS_CACHE_BYTES": "20000"}
+    environment = os.environ | {
+        "SAMEBITS_CACHE_DIR": str(tmp_path),
+        "SAMEBITS_CACHE_BYTES": "20000",
+    }
     # The signal for a file that grows too large ends the process in the middle of its first write.
-    killed = subprocess.run(["prlimit", "--fsize=100", "--core=0", *DEMO], env=environment, capture_output=True)
+    killed = subprocess.run(
+        ["prlimit", "--fsize=100", "--core=0", *DEMO], env=environment, capture_output=True
+    )
     assert killed.returncode == -signal.SIGXFSZ
     assert list((tmp_path / "kernels").iterdir())
     (mine := tmp_path / "kernels" / "notes.txt").write_text("x" * 30000)
@@ -215,7 +225,12 @@ def test_the_trace_has_each_launch_with_its_flop_and_bytes(tmp_path):
     run(sys.executable, "-c", code, SAMEBITS_TRACE=str(tmp_path / "trace.json"))
     compiling, kernel = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert (compiling["cat"], kernel["cat"], kernel["ph"]) == ("compile", "kernel", "X")
-    assert kernel["args"] == {"device": "cpu", "flop": 2 * 8**3, "bytes": 2 * 256, "operations": "dot"}
+    assert kernel["args"] == {
+        "device": "cpu",
+        "flop": 2 * 8**3,
+        "bytes": 2 * 256,
+        "operations": "dot",
+    }
     assert "cannot be written" in run(*DEMO, SAMEBITS_TRACE=str(tmp_path / "no" / "t")).stderr
 
 

@@ -29,12 +29,17 @@ def assert_same_results(program, function, shapes):
 
 
 ALONG_ROWS = {
-    "statistics": lambda x: sb.stack([x.mean(axis=0), x.var(axis=0, correction=1), x[0] * x.std(correction=1)]),
+    "statistics": lambda x: sb.stack(
+        [x.mean(axis=0), x.var(axis=0, correction=1), x[0] * x.std(correction=1)]
+    ),
     "scales": lambda x: x * len(x) ** -0.5 + 1 / len(x) + sb.arange(len(x))[:, None] / x.size,
-    "slices": lambda x: sb.concat([x[::-1], x[1::3], x[len(x) // 2 :], x[:5], sb.roll(x, 2, axis=0)]),
+    "slices": lambda x: sb.concat(
+        [x[::-1], x[1::3], x[len(x) // 2 :], x[:5], sb.roll(x, 2, axis=0)]
+    ),
     "triangle": lambda x: sb.tril(x @ x.T, -1).reshape(-1)[::7] + sb.argmax(x),
     "attention": lambda x: sb.nn.attention(x, x, x, causal=True),
     "masked": lambda x: sb.nn.attention(x, x, x, mask=x @ x.T > 0),
+    "padded": lambda x: sb.pad(x, [(0, -len(x) % 24), (0, 0)], constant_values=1).reshape(-1, 96),
     "loop": lambda x: sb.fold(len(x), x[0], lambda k, total: total * 0.5 + x[k]),
     "branch": lambda x: x + 1 if len(x) < 777 else x * 2,
 }
@@ -66,7 +71,9 @@ def test_axes_share_a_size_only_where_they_must(tmp_path, extent):
     function = lambda a, b: (a @ b).mean(axis=0)
     program, _ = exported(tmp_path, function, [(extent, extent), (extent, 3)], {0: [0, -1], 1: [0]})
     assert_same_results(program, function, [(21, 50), (50, 3)])
-    assert_refused(ValueError, r"\(n1, 3\), here \(5, 3\)", lambda: program(noise(2, 5), noise(6, 3)))
+    assert_refused(
+        ValueError, r"\(n1, 3\), here \(5, 3\)", lambda: program(noise(2, 5), noise(6, 3))
+    )
 
 
 def test_a_size_keeps_to_the_steps_and_the_limit_that_the_function_has(tmp_path):
@@ -83,7 +90,7 @@ def test_a_limit_on_a_sum_of_sizes_leaves_a_box_within_it(tmp_path):
     table = noise(100)
     function = lambda a, b: sb.concat([a, b]) + table[: len(a) + len(b)]
     program, _ = exported(tmp_path, function, [(7,), (5,)], {0: [0], 1: [0]})
-    assert_same_results(program, function, [(30, ), (41,)])
+    assert_same_results(program, function, [(30,), (41,)])
     assert_refused(ValueError, "does not take", lambda: program(sb.zeros(60), sb.zeros(60)))
 
 
@@ -100,7 +107,11 @@ def test_a_limit_on_a_sum_of_sizes_leaves_a_box_within_it(tmp_path):
     ],
 )
 def test_what_cannot_stay_open_is_refused(tmp_path, function, dynamic, cause):
-    assert_refused(ValueError, cause, lambda: sb.export(function, sb.zeros(6), path=tmp_path / "a.sbp", dynamic=dynamic))
+    assert_refused(
+        ValueError,
+        cause,
+        lambda: sb.export(function, sb.zeros(6), path=tmp_path / "a.sbp", dynamic=dynamic),
+    )
     assert list(tmp_path.iterdir()) == []
 
 
@@ -109,7 +120,9 @@ def test_a_cpp_program_runs_an_exported_gpt2_at_several_lengths(tmp_path):
     export_gpt2.export(config, tmp_path / "gpt2.sbp", "cpu")
     lengths = (1, 7, 64, 173)
     model = gpt2.seeded_model(config)
-    expected = [sb.digest(model.logits(model.hidden(gpt2.seeded_tokens(config, n)))) for n in lengths]
+    expected = [
+        sb.digest(model.logits(model.hidden(gpt2.seeded_tokens(config, n)))) for n in lengths
+    ]
     serve = BUILD / "examples" / "serve", tmp_path / "gpt2.sbp"
     assert run(*serve, *map(str, lengths)).stdout.split()[2::3] == expected
     assert "1 to 200" in run(*serve, "201", status=2).stderr

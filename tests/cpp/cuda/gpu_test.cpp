@@ -1,4 +1,6 @@
 /// These need a GPU. SAMEBITS_TEST_GPU names another device to take its place, such as _sim:sm_90.
+#include "device/cuda/gpu.h"
+
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/wait.h>
@@ -11,7 +13,6 @@
 
 #include "base/operation.h"
 #include "cuda/programs.h"
-#include "device/cuda/gpu.h"
 #include "runtime/backend.h"
 
 namespace samebits::cuda_test {
@@ -157,7 +158,8 @@ TEST(Driver, AGpuThatIsNotThereIsAnErrorWithAFix) {
   EXPECT_THAT(open, ThrowsMessage<Error>(AllOf(HasSubstr("cuda: "), HasSubstr("\nFix: "))));
 }
 
-// Only the order of the caller's stream makes the upload, the kernels and the download follow each other.
+// Only the order of the caller's stream makes the upload, the kernels and the download follow each
+// other.
 TEST_F(Gpu, WorksInTheCallersMemoryOnTheCallersStream) {
   if (stand_in() != nullptr) GTEST_SKIP() << "only CUDA has streams";
   constexpr int64_t kCount = 1 << 24;
@@ -175,7 +177,8 @@ TEST_F(Gpu, WorksInTheCallersMemoryOnTheCallersStream) {
     const int32_t first = values[0];
     caller.upload(in, bytes);
     wait_for_stream(gpu(), caller.stream());
-    run_into(function, {from_memory(in, DType::int32, {kCount}, gpu())}, {{static_cast<std::byte*>(out), bytes.size()}});
+    run_into(function, {from_memory(in, DType::int32, {kCount}, gpu())},
+             {{static_cast<std::byte*>(out), bytes.size()}});
     make_stream_wait(gpu(), caller.stream());
     caller.download(bytes, out);
     EXPECT_EQ(std::ranges::count(values, first + 20), kCount);

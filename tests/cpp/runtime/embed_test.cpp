@@ -15,8 +15,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Embedding = Runtime;
 
-/// Starts a whole Sequence at the end, as a CUDA graph does, so that a buffer which is given back or
-/// shared too early spoils a result.
+/// Starts a whole Sequence at the end, as a CUDA graph does, so that a buffer which is given back
+/// or shared too early spoils a result.
 class SequencedBackend final : public Backend {
  public:
   std::atomic<int> sequences = 0;
@@ -25,13 +25,21 @@ class SequencedBackend final : public Backend {
   [[nodiscard]] std::string description() const override { return "sequences"; }
   void* allocate(size_t bytes) override { return cpu_->allocate(bytes); }
   void free(void* memory, size_t bytes) noexcept override { cpu_->free(memory, bytes); }
-  uint32_t* allocate_fault_words(size_t count) override { return cpu_->allocate_fault_words(count); }
-  void upload(void* memory, std::span<const std::byte> bytes) override { cpu_->upload(memory, bytes); }
-  void download(std::span<std::byte> bytes, const void* memory) override { cpu_->download(bytes, memory); }
+  uint32_t* allocate_fault_words(size_t count) override {
+    return cpu_->allocate_fault_words(count);
+  }
+  void upload(void* memory, std::span<const std::byte> bytes) override {
+    cpu_->upload(memory, bytes);
+  }
+  void download(std::span<std::byte> bytes, const void* memory) override {
+    cpu_->download(bytes, memory);
+  }
   std::unique_ptr<Executable> compile(const std::shared_ptr<const Checked>& checked) override {
     return cpu_->compile(checked);
   }
-  [[nodiscard]] std::string source(const Checked& checked) const override { return cpu_->source(checked); }
+  [[nodiscard]] std::string source(const Checked& checked) const override {
+    return cpu_->source(checked);
+  }
   void synchronize() override {}
   [[nodiscard]] bool is_synchronous() const override { return true; }
   [[nodiscard]] bool has_addresses() const override { return true; }
@@ -74,7 +82,8 @@ TEST_F(Embedding, ABorrowedBufferIsReadInPlaceAndReleasedAfterItsLastUse) {
   EXPECT_EQ(releases, 1);
   EXPECT_THAT(mine, ElementsAre(0, 1, 2, 3));
   auto* const odd = reinterpret_cast<std::byte*>(mine.data()) + 1;
-  EXPECT_THAT(error_of(ErrorKind::value, [&] { from_memory(odd, DType::float32, {1}, {}, [&] { ++releases; }); }),
+  EXPECT_THAT(error_of(ErrorKind::value,
+                       [&] { from_memory(odd, DType::float32, {1}, {}, [&] { ++releases; }); }),
               HasSubstr("multiple of 4"));
   EXPECT_EQ(releases, 1);
 }
@@ -98,7 +107,9 @@ TEST_F(Embedding, ResultsLandInTheCallersMemory) {
     error_of(ErrorKind::value, [&] { run_into(function, x, {part(0), part(3)}); });
     error_of(ErrorKind::value, [&] { run_into(function, x, {part(0), part(3), part(6, 4)}); });
     error_of(ErrorKind::value, [&] { run_into(function, x, {part(0), part(2), part(6)}); });
-    error_of(ErrorKind::value, [&] { run_into(function, x, {part(0), part(3), std::as_writable_bytes(std::span(in))}); });
+    error_of(ErrorKind::value, [&] {
+      run_into(function, x, {part(0), part(3), std::as_writable_bytes(std::span(in))});
+    });
   }
 }
 
@@ -123,7 +134,8 @@ TEST_F(Embedding, ThreadsReplayOneSequenceWithTheirOwnArgumentsAndFaults) {
     const Arrays expected = tangled({x, index});
     for (int call = 0; call < kCalls; ++call) {
       const bool is_bad = call % 50 == 49;
-      const Arrays results = function({x.to_device(device), (is_bad ? index + 5 : index).to_device(device)});
+      const Arrays results =
+          function({x.to_device(device), (is_bad ? index + 5 : index).to_device(device)});
       EXPECT_EQ(digest(results[1]), digest(expected[1]));
       if (is_bad) {
         error_of(ErrorKind::index, [&] { digest(results[0]); });
@@ -139,7 +151,8 @@ TEST_F(Embedding, ThreadsReplayOneSequenceWithTheirOwnArgumentsAndFaults) {
 }
 
 TEST_F(Embedding, ThreadsLoadAndTuneAtOnce) {
-  const std::string path = std::filesystem::temp_directory_path() / fmt::format("samebits-{}.sbp", getpid());
+  const std::string path =
+      std::filesystem::temp_directory_path() / fmt::format("samebits-{}.sbp", getpid());
   const Function function = [](const Arrays& x) { return Arrays{sum(x[0], 0)}; };
   export_program(function, {zeros({4, 2})}, path, "cpu", {.dynamic = {{0, {0}}}});
   const auto work = [&](int64_t rows) {
@@ -156,10 +169,12 @@ TEST_F(Embedding, ThreadsLoadAndTuneAtOnce) {
 
 TEST(Leases, MustLieApartWhileTheyAreInUse) {
   check_leases(std::vector<Lease>{{0, 1, 8, 0}, {1, 2, 8, 8}, {2, 2, 8, 0}}, 16);
-  EXPECT_THAT(error_of(ErrorKind::rejected, [] { check_leases(std::vector<Lease>{{0, 1, 8, 0}, {1, 2, 8, 4}}, 16); }),
+  EXPECT_THAT(error_of(ErrorKind::rejected,
+                       [] { check_leases(std::vector<Lease>{{0, 1, 8, 0}, {1, 2, 8, 4}}, 16); }),
               HasSubstr("overlap"));
-  EXPECT_THAT(error_of(ErrorKind::rejected, [] { check_leases(std::vector<Lease>{{0, 1, 8, 12}}, 16); }),
-              HasSubstr("outside"));
+  EXPECT_THAT(
+      error_of(ErrorKind::rejected, [] { check_leases(std::vector<Lease>{{0, 1, 8, 12}}, 16); }),
+      HasSubstr("outside"));
 }
 
 }  // namespace
