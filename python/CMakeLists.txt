@@ -30,4 +30,11 @@ add_custom_target(python_package ALL DEPENDS _core ${copies})
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION samebits COMPONENT python)
+else()
+  # torch.compile finds its back ends in the metadata that a wheel would bring.
+  set(metadata "${CMAKE_CURRENT_BINARY_DIR}/samebits-${PROJECT_VERSION}.dist-info")
+  file(WRITE "${metadata}/METADATA"
+       "Metadata-Version: 2.1\nName: samebits\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE "${metadata}/entry_points.txt"
+       "[torch_dynamo_backends]\nsamebits = samebits._torch:backend\n")
 endif()

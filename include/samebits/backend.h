@@ -56,6 +56,7 @@ class Streams {
   virtual void use(std::optional<void*> stream) = 0;
   virtual void wait_for(void* stream) = 0;
   virtual void make_wait(void* stream) = 0;
+  virtual void wait_for_all() = 0;
 };
 
 /// One device. Every member may be called from any thread, and reports failure by throwing Error.

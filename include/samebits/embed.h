@@ -22,6 +22,9 @@ size_t alignment_of(Device device, DType dtype);
 /// until the arrays that depend on it have been evaluated and the device's work has ended.
 Array from_memory(void* memory, DType dtype, const Shape& shape, Device device = {},
                   std::function<void()> release = {});
+/// The same, but the memory is not written even if the array is donated to `jit`.
+Array from_const_memory(const void* memory, DType dtype, const Shape& shape, Device device = {},
+                        std::function<void()> release = {});
 
 /// Starts computing the array, and gives the address of its row-major elements, which stays valid
 /// as long as the pointer lives. Null without elements. Throws if an index was out of range.
@@ -48,6 +51,9 @@ void use_own_stream(Device device);
 void wait_for_stream(Device device, Stream stream);
 /// Makes the later work of `stream` wait for what the device has been given so far.
 void make_stream_wait(Device device, Stream stream);
+
+/// Blocks the host until every stream of the device, whoever made it, has ended its work so far.
+void wait_for_all_streams(Device device);
 
 /// Caps the memory that samebits takes for arrays on the device, idle blocks included. Work that
 /// needs more throws an Error of kind `memory`. `INT64_MAX` lifts the cap.

@@ -82,6 +82,7 @@ Tier current_tier();
 void define_errors();
 void watch_signals();
 void define_array(nb::module_& module);
+void define_dlpack(nb::module_& module);
 void define_linalg(nb::module_& module);
 void define_loops(nb::module_& module);
 void define_operations(nb::module_& module);

@@ -31,6 +31,7 @@ NB_MODULE(_core, module) {
   define_errors();
   watch_signals();
   define_array(module);
+  define_dlpack(module);
   define_linalg(module);
   define_artifacts(module);
   define_loops(module);

@@ -27,6 +27,7 @@ from ._creation import (
     zeros,
     zeros_like,
 )
+from ._dlpack import from_dlpack
 from ._dtypes import (
     DType,
     bfloat16,
@@ -125,7 +126,7 @@ from ._elementwise import (
 )
 from ._errors import Error
 from ._host import asarray
-from ._inspection import __array_namespace_info__
+from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._loops import build, fold
 from ._programs import Port, Program, export, load_program
 from ._proofs import Obligation, Proof, prove
@@ -261,7 +262,7 @@ for _type in (
 # fmt: off
 __all__ = [
     "Array", "DType", "Device", "Error", "Explanation", "KernelReport", "Obligation", "Proof",
-    "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
+    "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
     "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
     "argmax", "argmin", "argsort", "array", "as_strided", "asarray", "asin", "asinh", "astype",
     "atan", "atan2", "atanh", "bfloat16", "bitcast", "bits", "bitwise_and", "bitwise_invert",
@@ -272,7 +273,7 @@ __all__ = [
     "cumulative_prod", "cumulative_sum", "default_device", "devices", "diff", "digest", "divide",
     "e", "einsum", "empty", "empty_like", "equal", "erf", "eval", "exp", "expand_dims", "explain",
     "expm1", "export", "eye", "finfo", "flip", "float16", "float32", "float64", "floor",
-    "floor_divide", "fma", "fold", "full", "full_like", "greater", "greater_equal",
+    "floor_divide", "fma", "fold", "from_dlpack", "full", "full_like", "greater", "greater_equal",
     "hypot", "iinfo", "imag", "inf", "int8", "int16", "int32", "int64", "invert", "isdtype",
     "isfinite", "isinf", "isnan", "jit", "left_shift", "less", "less_equal", "linalg", "linspace",
     "load", "log", "log1p", "log2", "log10", "logaddexp", "logical_and", "logical_not",

@@ -13,6 +13,11 @@ def _or_float32(dtype: DTypeLike | None) -> DTypeLike:
     return float32 if dtype is None else dtype
 
 
+def within_int64(offset: int) -> int:
+    """A diagonal that is further out is just as empty."""
+    return max(min(offset, 1 << 62), -1 << 62) if isinstance(offset, int) else offset
+
+
 def array(obj: object, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
     """NumPy's name for `asarray` with a copy.
 
@@ -170,7 +175,7 @@ def eye(
     [[0. 1. 0.]
      [0. 0. 1.]]
     """
-    return _core.eye(n_rows, n_cols, k, _or_float32(dtype), device)
+    return _core.eye(n_rows, n_cols, within_int64(k), _or_float32(dtype), device)
 
 
 def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> list[Array]:
@@ -190,7 +195,7 @@ def tril(x: ArrayLike, /, k: int = 0) -> Array:
     [[1 0]
      [3 4]]
     """
-    return _core.tril(x, k)
+    return _core.tril(x, within_int64(k))
 
 
 def triu(x: ArrayLike, /, k: int = 0) -> Array:
@@ -200,7 +205,7 @@ def triu(x: ArrayLike, /, k: int = 0) -> Array:
     [[1 2]
      [0 4]]
     """
-    return _core.triu(x, k)
+    return _core.triu(x, within_int64(k))
 
 
 def astype(

@@ -165,7 +165,11 @@ class IntegerInfo:
 
 
 def finfo(type: DTypeLike | _core.Array, /) -> FloatInfo:
-    """The limits of a floating-point dtype, or of an array's. A complex one has its parts'."""
+    """The limits of a floating-point dtype, or of an array's. A complex one has its parts'.
+
+    >>> sb.finfo(sb.float16).max
+    65504.0
+    """
     dtype = _dtype_of(type)
     dtype = _PARTS.get(dtype, dtype)
     if dtype not in FLOATS:
@@ -177,7 +181,11 @@ def finfo(type: DTypeLike | _core.Array, /) -> FloatInfo:
 
 
 def iinfo(type: DTypeLike | _core.Array, /) -> IntegerInfo:
-    """The limits of an integer dtype, or of an array's."""
+    """The limits of an integer dtype, or of an array's.
+
+    >>> sb.iinfo(sb.int8).min
+    -128
+    """
     dtype = _dtype_of(type)
     if dtype not in INTEGERS:
         raise ArgumentError(message(f"iinfo: {dtype} is not an integer.", "use finfo for floats."))
@@ -187,7 +195,11 @@ def iinfo(type: DTypeLike | _core.Array, /) -> IntegerInfo:
 
 
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
-    """Whether `dtype` is a given dtype, of a kind such as "integral", or any in a tuple."""
+    """Whether `dtype` is a given dtype, of a kind such as "integral", or any in a tuple.
+
+    >>> sb.isdtype(sb.uint8, "integral")
+    True
+    """
     if isinstance(kind, tuple):
         return any(isdtype(dtype, one) for one in kind)
     if isinstance(kind, str) and kind in _KINDS:
@@ -200,7 +212,11 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
 
 
 def result_type(*arrays_and_dtypes: DTypeLike | _core.Array | complex) -> DType:
-    """The dtype that the arguments promote to. Python's numbers count by their kind alone."""
+    """The dtype that the arguments promote to. Python's numbers count by their kind alone.
+
+    >>> sb.result_type(sb.int8, sb.uint8)
+    samebits.int16
+    """
     numbers = [x for x in arrays_and_dtypes if isinstance(x, int | float | complex)]
     dtypes = [_dtype_of(x) for x in arrays_and_dtypes if not isinstance(x, int | float | complex)]
     if not dtypes:
@@ -212,5 +228,9 @@ def result_type(*arrays_and_dtypes: DTypeLike | _core.Array | complex) -> DType:
 
 
 def can_cast(from_: DTypeLike | _core.Array, to: DTypeLike, /) -> bool:
-    """Whether promoting `from_` with `to` gives `to`."""
+    """Whether promoting `from_` with `to` gives `to`.
+
+    >>> sb.can_cast(sb.int8, sb.uint8)
+    False
+    """
     return _core.can_cast(_dtype_of(from_), to)

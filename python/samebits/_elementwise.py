@@ -104,20 +104,36 @@ bitwise_right_shift = _binary(
 
 
 def round(x: ArrayLike, /) -> Array:
-    """Rounds to the nearest whole number, ties to even."""
+    """Rounds to the nearest whole number, ties to even.
+
+    >>> print(sb.round([0.5, 1.5, 2.6]))
+    [0. 2. 3.]
+    """
     return _core.round(x)
 
 
 def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike, /) -> Array:
-    """`a * b + c`, rounded once."""
+    """`a * b + c`, rounded once.
+
+    >>> print(sb.fma([2.0], 3, 4))
+    [10.]
+    """
     return _core.fma(a, b, c)
 
 
 def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
-    """Holds `x` between the bounds, and keeps its dtype."""
+    """Holds `x` between the bounds, and keeps its dtype.
+
+    >>> print(sb.clip([1, 5, 9], 2, 8))
+    [2 5 8]
+    """
     return _core.clip(x, min, max)
 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1` where the condition holds, and `x2` elsewhere."""
+    """`x1` where the condition holds, and `x2` elsewhere.
+
+    >>> print(sb.where([True, False], [1, 2], 0))
+    [1 0]
+    """
     return _core.where(condition, x1, x2)

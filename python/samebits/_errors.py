@@ -43,6 +43,14 @@ class MissingFileError(Error, FileNotFoundError):
     """A file that does not exist."""
 
 
+class SharingError(Error, BufferError, ValueError):
+    """Memory that cannot be shared, or not without a copy. The standard asks for both built-ins."""
+
+
+class UnsupportedError(Error, RuntimeError):
+    """An operator of another framework that samebits does not have."""
+
+
 class CompilerError(Error, RuntimeError):
     """A kernel that the checker refused, or another fault in samebits itself."""
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from . import _core, _dtypes
+from . import _core, _dlpack, _dtypes
 from ._core import Array, Device
 from ._dtypes import DType, DTypeLike, bfloat16, float32, float64, numpy_dtype, to_dtype
 from ._errors import (
@@ -34,7 +35,10 @@ def asarray(
     """Copies a number, nested lists, a buffer, a NumPy array or an array to a device.
 
     Python's numbers give int64, float32 or complex64; anything that has a dtype keeps it.
-    `copy=False` returns `obj` itself, and so needs an array of that dtype and device.
+    `copy=False` shares the memory of `obj`, as `from_dlpack` does, and so converts nothing.
+
+    >>> sb.asarray([1, 2.5]).dtype
+    samebits.float32
     """
     target = None if dtype is None else to_dtype(dtype)
     if isinstance(obj, Array):
@@ -44,9 +48,10 @@ def asarray(
         if target is obj.dtype and place == obj.device:
             return obj
     if copy is False:
-        raise ArgumentError(
-            message("asarray: this conversion needs a copy.", "leave out copy=False.")
-        )
+        return _dlpack.share(obj, target, device)
+    if _dlpack.is_foreign(obj):
+        with contextlib.suppress(BufferError, TypeError):  # NumPy may still be able to read it.
+            return _dlpack.copy_of(obj, target, device)
     first_array = next(_arrays_within(obj), None)
     if first_array is not None:
         return _stack_nested(obj, target, first_array.device if device is None else device)

@@ -53,6 +53,10 @@ def build(
     defaults to that of the arrays that the formula reads.
 
         sb.build(n, lambda i: sb.where(i + 1 < n, x[i + 1], 0))
+
+    >>> print(sb.build((2, 3), lambda i, j: 10 * i + j))
+    [[ 0  1  2]
+     [10 11 12]]
     """
     _require_callable("build", formula)
     is_tuple = False
@@ -85,6 +89,9 @@ def fold(n: int, init: Any, step: Callable[[Array, Any], Any], /) -> Array | tup
     shape that the steps give it. `step` is traced, perhaps several times, and reads as in `build`.
 
         sb.fold(len(c), 0.0, lambda k, total: total * x + c[k])
+
+    >>> print(sb.fold(5, 1, lambda k, product: product * (k + 1)))
+    120
     """
     _require_callable("fold", step)
     _require_arguments("fold", step, 2, "the counter and the state")

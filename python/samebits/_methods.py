@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _creation, _dtypes, _elementwise, _host, _reductions, _views
+from . import _core, _creation, _dlpack, _dtypes, _elementwise, _host, _reductions, _views
 from ._core import Array, Device
 from ._errors import ArgumentError, ArgumentTypeError, ScalarOverflowError, message
 
@@ -50,6 +50,25 @@ def _only_real_element(x: Array) -> Any:
             message(f"a {x.dtype} array is not a real number.", "take real(x), or use complex(x).")
         )
     return _only_element(x, ArgumentTypeError)
+
+
+def _is_summarised(x: Array) -> bool:
+    return x.ndim > 0 and x.size > np.get_printoptions()["threshold"]
+
+
+def _text(x: Array, **options: Any) -> str:
+    """As NumPy prints the elements. Of a large array, only the edges come to the host."""
+    if _is_summarised(x):
+        _core.eval(x)
+        edge = np.get_printoptions()["edgeitems"]
+        for axis, extent in enumerate(x.shape):
+            if extent > 2 * edge + 1:  # One element stays between the edges, for NumPy to elide.
+                ends = _views.roll(x, edge + 1, axis)[
+                    (slice(None),) * axis + (slice(2 * edge + 1),)
+                ]
+                x = _views.roll(ends, edge, axis)
+        options["threshold"] = 0
+    return np.array2string(_host.to_builtin_dtype(x), **options)
 
 
 class ArrayMethods:
@@ -163,6 +182,22 @@ class ArrayMethods:
             )
         return sys.modules["samebits"]
 
+    def __dlpack__(
+        self: Any,
+        /,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Computes the array and lends its memory, which is not to be written unless `copy`."""
+        return _dlpack.to_capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self: Any, /) -> tuple[_dlpack.DeviceType, int]:
+        """DLPack's kind of device, and which of that kind."""
+        return _dlpack.device_of(self)
+
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return _host.from_bits, (_host.read_bits(self), self.dtype, self.device)
 
@@ -213,12 +248,17 @@ class ArrayMethods:
         return _core.floor_divide(other, self), _core.remainder(other, self)
 
     def __str__(self: Any) -> str:
-        return str(_host.to_builtin_dtype(self))
+        return _text(self) if self.ndim > 0 else str(_host.to_builtin_dtype(self))
 
     def __repr__(self: Any) -> str:
-        text = np.array2string(_host.to_builtin_dtype(self), separator=", ", prefix="Array(")
-        shape = f"shape={self.shape}, " if self.size == 0 and self.ndim > 1 else ""
-        return f"Array({text}, {shape}dtype={self.dtype}, device='{self.device}')"
+        prefix = "Array("
+        start = f"{prefix}{_text(self, separator=', ', prefix=prefix, suffix=',')},"
+        hides_shape = _is_summarised(self) or (self.size == 0 and self.ndim > 1)
+        end = f"dtype={self.dtype}, device='{self.device}')"
+        if hides_shape:
+            end = f"shape={self.shape}, {end}"
+        fits = len(f"{start.splitlines()[-1]} {end}") <= np.get_printoptions()["linewidth"]
+        return f"{start} {end}" if fits else f"{start}\n{' ' * len(prefix)}{end}"
 
     def __format__(self: Any, specification: str) -> str:
         if not specification:

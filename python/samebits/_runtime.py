@@ -58,7 +58,11 @@ def synchronize() -> None:
 
 
 def digest(x: ArrayLike, /) -> str:
-    """32 hexadecimal digits that depend on the dtype, the shape and the bits, and nothing else."""
+    """32 hexadecimal digits that depend on the dtype, the shape and the bits, and nothing else.
+
+    >>> sb.digest([1.0]) == sb.digest(sb.ones(1, device="reference"))
+    True
+    """
     return _core.digest(x)
 
 
@@ -94,6 +98,10 @@ def jit(
     A call gives up the arrays of the positional arguments in `donate_argnums`, so that a result may
     take their memory in place. Reading one afterwards is an error, unless the function assigned to
     it or something else still refers to its value.
+
+    >>> double = sb.jit(lambda x: x * 2)
+    >>> print(double(sb.arange(3)))
+    [0 2 4]
     """
     _require_callable("jit", function)
     donated = tuple(donate_argnums) if isinstance(donate_argnums, Sequence) else (donate_argnums,)
@@ -148,7 +156,11 @@ class Explanation:
 
 
 def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Explanation:
-    """The kernels that `function(*args, **kwargs)` launches. Launches none of them."""
+    """The kernels that `function(*args, **kwargs)` launches. Launches none of them.
+
+    >>> len(sb.explain(sb.nn.softmax, sb.ones((4, 8))).kernels)
+    1
+    """
     _require_callable("explain", function)
     return _explanation(*_core.explain(function, args, kwargs))
 

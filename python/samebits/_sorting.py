@@ -127,15 +127,27 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
-    """The `values` and `counts` of `unique_all`."""
+    """The `values` and `counts` of `unique_all`.
+
+    >>> print(sb.unique_counts([3, 1, 3]).counts)
+    [1 2]
+    """
     return UniqueCountsResult(*_core.unique_counts(x))
 
 
 def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
-    """The `values` and `inverse_indices` of `unique_all`."""
+    """The `values` and `inverse_indices` of `unique_all`.
+
+    >>> print(sb.unique_inverse([3, 1, 3]).inverse_indices)
+    [1 0 1]
+    """
     return UniqueInverseResult(*_core.unique_inverse(x))
 
 
 def unique_values(x: ArrayLike, /) -> Array:
-    """The distinct values, ascending. Each NaN is distinct, and the two zeros are not."""
+    """The distinct values, ascending. Each NaN is distinct, and the two zeros are not.
+
+    >>> print(sb.unique_values([3, 1, 3]))
+    [1 3]
+    """
     return _core.unique_values(x)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import _core
 from ._core import Array
+from ._creation import within_int64
 from ._dtypes import DTypeLike
 from ._errors import ArgumentError, message
 from ._reductions import matmul, tensordot, vecdot
@@ -50,7 +51,7 @@ def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     >>> print(sb.linalg.diagonal([[1, 2], [3, 4]]))
     [1 4]
     """
-    return _core.diagonal(x, offset)
+    return _core.diagonal(x, within_int64(offset))
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
@@ -59,7 +60,7 @@ def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -
     >>> print(sb.linalg.trace([[1, 2], [3, 4]]))
     5
     """
-    return _core.trace(x, offset, dtype)
+    return _core.trace(x, within_int64(offset), dtype)
 
 
 def matrix_power(x: ArrayLike, n: int, /) -> Array:

@@ -29,12 +29,20 @@ _Padding = int | Sequence[_Pair]
 
 
 def relu(x: ArrayLike) -> Array:
-    """`maximum(x, 0)`."""
+    """`maximum(x, 0)`.
+
+    >>> print(sb.nn.relu([-1.0, 2.0]))
+    [0. 2.]
+    """
     return _core.relu(x)
 
 
 def sigmoid(x: ArrayLike) -> Array:
-    """`1 / (1 + exp(-x))`."""
+    """`1 / (1 + exp(-x))`.
+
+    >>> print(sb.nn.sigmoid([0.0, sb.inf]))
+    [0.5 1. ]
+    """
     return _core.sigmoid(x)
 
 
@@ -49,7 +57,11 @@ def gelu(x: ArrayLike, approximate: str = "none") -> Array:
 
 
 def softmax(x: ArrayLike, axis: Axes = -1) -> Array:
-    """`exp(x) / sum(exp(x))` over axes. Padding on the right with -inf keeps the other bits."""
+    """`exp(x) / sum(exp(x))` over axes. Padding on the right with -inf keeps the other bits.
+
+    >>> print(sb.nn.softmax([1.0, 1.0, -sb.inf]))
+    [0.5 0.5 0. ]
+    """
     return _core.softmax(x, axis)
 
 
@@ -59,19 +71,31 @@ def log_softmax(x: ArrayLike, axis: Axes = -1) -> Array:
 
 
 def logsumexp(x: ArrayLike, axis: Axes = -1, keepdims: bool = False) -> Array:
-    """`log(sum(exp(x)))` over axes, without overflow."""
+    """`log(sum(exp(x)))` over axes, without overflow.
+
+    >>> print(sb.nn.logsumexp([1000.0, -sb.inf]))
+    1000.0
+    """
     return _core.logsumexp(x, axis, keepdims)
 
 
 def layer_norm(
     x: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None, eps: float = 1e-5
 ) -> Array:
-    """Normalises the last axis to mean 0 and variance 1, then scales and shifts it."""
+    """Normalises the last axis to mean 0 and variance 1, then scales and shifts it.
+
+    >>> print(sb.nn.layer_norm([1.0, 3.0], eps=0))
+    [-1.  1.]
+    """
     return _core.layer_norm(x, weight, bias, eps)
 
 
 def rms_norm(x: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-5) -> Array:
-    """Divides the last axis by its root mean square, then scales it."""
+    """Divides the last axis by its root mean square, then scales it.
+
+    >>> print(sb.nn.rms_norm([-3.0, 3.0], eps=0))
+    [-1.  1.]
+    """
     return _core.rms_norm(x, weight, eps)
 
 
@@ -98,6 +122,11 @@ def attention(
     a bool mask is false contribute nothing, whatever they hold, and nor do those that `causal`
     hides: the last query sees all the keys, and each one before it one fewer. A query without keys
     gives 0.
+
+    >>> q = sb.ones((2, 1))
+    >>> print(sb.nn.attention(q, q, [[2.0], [4.0]], causal=True))
+    [[2.]
+     [3.]]
     """
     if isinstance(mask, bool):
         cause = f"attention: the mask is {mask}, and not an array."
@@ -117,6 +146,9 @@ def conv2d(
 
     `padding` is one number, `(height, width)` or `((top, bottom), (left, right))`. Each group of
     output channels reads its own input channels.
+
+    >>> sb.nn.conv2d(sb.ones((1, 8, 8, 3)), sb.ones((3, 3, 3, 5)), stride=2, padding=1).shape
+    (1, 4, 4, 5)
     """
     return _core.conv2d(x, w, stride, padding, dilation, groups)
 
@@ -124,12 +156,20 @@ def conv2d(
 def max_pool2d(
     x: ArrayLike, window: _Pair, stride: _Pair | None = None, padding: _Padding = 0
 ) -> Array:
-    """The maximum of each window of `x` (NHWC). The stride defaults to the window."""
+    """The maximum of each window of `x` (NHWC). The stride defaults to the window.
+
+    >>> print(sb.nn.max_pool2d(sb.arange(8).reshape(1, 2, 4, 1), 2).flatten())
+    [5 7]
+    """
     return _core.max_pool2d(x, window, stride, padding)
 
 
 def avg_pool2d(
     x: ArrayLike, window: _Pair, stride: _Pair | None = None, padding: _Padding = 0
 ) -> Array:
-    """The mean of each window of `x` (NHWC), in which the padding counts as zeros."""
+    """The mean of each window of `x` (NHWC), in which the padding counts as zeros.
+
+    >>> print(sb.nn.avg_pool2d(sb.arange(8.0).reshape(1, 2, 4, 1), 2).flatten())
+    [2.5 4.5]
+    """
     return _core.avg_pool2d(x, window, stride, padding)

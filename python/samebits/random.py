@@ -25,7 +25,12 @@ def split(key: Array, num: int = 2) -> Array:
 
 
 def uniform(key: Array, shape: ShapeLike = (), dtype: DTypeLike | None = None) -> Array:
-    """Floats in [0, 1), float32 by default."""
+    """Floats in [0, 1), float32 by default.
+
+    >>> key = sb.random.key(0)
+    >>> print(sb.all(sb.random.uniform(key, 8)[:3] == sb.random.uniform(key, 3)))
+    True
+    """
     return _core.random_uniform(key, shape, float32 if dtype is None else dtype)
 
 

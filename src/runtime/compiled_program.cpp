@@ -121,7 +121,8 @@ class CompiledProgram final : public Program {
     operands.memory.reserve(step.inputs.size() + step.outputs.size());
     for (const BufferId input : step.inputs) operands.memory.push_back(buffers[input]->memory());
     for (const BufferId input : overwritable_[position]) {
-      const bool is_free = buffers[input].use_count() == 1 && (keep.empty() || !keep[input]);
+      const bool is_free = buffers[input].use_count() == 1 && !buffers[input]->is_constant() &&
+                           (keep.empty() || !keep[input]);
       if (is_free && !buffers[step.outputs[0]]) buffers[step.outputs[0]] = buffers[input];
     }
     for (const BufferId output : step.outputs) {

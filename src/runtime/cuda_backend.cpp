@@ -291,6 +291,7 @@ class CudaBackend final : public Backend, Streams {
   }
   void wait_for(void* stream) override { gpu_->order(handle_of(stream), gpu_->stream()); }
   void make_wait(void* stream) override { gpu_->order(gpu_->stream(), handle_of(stream)); }
+  void wait_for_all() override { gpu_->synchronize_all_streams(); }
 
  private:
   static cuda::StreamHandle handle_of(void* stream) {

@@ -63,17 +63,31 @@ void check_address(std::string_view caller, const void* memory, DType dtype, Dev
               "align the memory, or copy it.");
 }
 
-Array from_memory(void* memory, DType dtype, const Shape& shape, Device device,
-                  std::function<void()> release) {
+namespace {
+
+Array on_memory(void* memory, bool is_constant, DType dtype, const Shape& shape, Device device,
+                std::function<void()> release) {
   lazy::check_shape(shape);
   const bool is_empty = element_count(shape) == 0;
   if (!is_empty) check_address("from_memory", memory, dtype, device);
   const auto loan = std::make_shared<Loan>(context_of(device), nullptr);
-  Array array = is_empty
-                    ? from_bytes({}, dtype, shape, device)
-                    : lazy::stored(std::make_shared<Storage>(memory, loan), dtype, shape, device);
+  Array array = is_empty ? from_bytes({}, dtype, shape, device)
+                         : lazy::stored(std::make_shared<Storage>(memory, loan, is_constant), dtype,
+                                        shape, device);
   loan->release = std::move(release);
   return array;
+}
+
+}  // namespace
+
+Array from_memory(void* memory, DType dtype, const Shape& shape, Device device,
+                  std::function<void()> release) {
+  return on_memory(memory, false, dtype, shape, device, std::move(release));
+}
+
+Array from_const_memory(const void* memory, DType dtype, const Shape& shape, Device device,
+                        std::function<void()> release) {
+  return on_memory(const_cast<void*>(memory), true, dtype, shape, device, std::move(release));
 }
 
 std::shared_ptr<const void> memory_of(const Array& x) {
@@ -93,6 +107,10 @@ void wait_for_stream(Device device, Stream stream) {
 
 void make_stream_wait(Device device, Stream stream) {
   if (Streams* const streams = context_of(device).backend->streams()) streams->make_wait(stream);
+}
+
+void wait_for_all_streams(Device device) {
+  if (Streams* const streams = context_of(device).backend->streams()) streams->wait_for_all();
 }
 
 void set_memory_limit(Device device, int64_t bytes) {

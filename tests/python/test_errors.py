@@ -183,9 +183,13 @@ def test_an_index_out_of_range_spoils_only_its_own_results(device):
 ODD_VALUES = (None, "text", -1, 0, 2**63, 1.5, sb.nan, (), [[]], (0, 0), {}, x, n, x > 0, x[:0])
 
 
-@pytest.mark.parametrize("module", [sb, sb.bits, sb.nn, sb.random], ids=lambda m: m.__name__)
+@pytest.mark.parametrize(
+    "module", [sb, sb.bits, sb.linalg, sb.nn, sb.random], ids=lambda m: m.__name__
+)
 def test_odd_arguments_give_a_result_or_a_well_formed_error(module):
-    for name in sorted(set(module.__all__) - {"load", "save", "explain", "export"}):
+    for name in sorted(
+        set(module.__all__) - {"load", "save", "explain", "export", "set_memory_limit"}
+    ):
         function = getattr(module, name)
         if not inspect.isfunction(function):
             continue

@@ -118,6 +118,18 @@ def test_a_negative_power_pivots_and_has_the_bits_of_the_interpreter():
     assert not sb.isfinite(sb.linalg.matrix_power([[1, 2], [2, 4]], -1)).any()
 
 
+@pytest.mark.parametrize("k", [1 << 70, -1 << 70])
+def test_a_diagonal_may_be_any_distance_away(k):
+    x = sb.ones((2, 3))
+    assert (
+        sb.eye(2, k=k).sum()
+        == sb.linalg.trace(x, offset=k)
+        == sb.linalg.diagonal(x, offset=k).size
+        == 0
+    )
+    assert (sb.tril(x, k).sum(), sb.triu(x, k).sum()) == ((6, 0) if k > 0 else (0, 6))
+
+
 @pytest.mark.parametrize("n", [0, 1, 2, 5, 9])
 def test_diff_joins_values_and_arrays_to_the_ends(n):
     x, row = whole_numbers(1, (4, 3)), whole_numbers(2, (2, 3))

@@ -18,7 +18,7 @@ SIMULATOR_LIMIT = 70_001
 
 # Public functions that compute nothing on a device.
 NOT_OPERATIONS = {
-    *("__array_namespace_info__", "from_dlpack"),
+    "from_dlpack",
     *("array", "asarray", "broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype"),
     *("result_type", "default_device", "devices", "digest", "eval", "explain", "jit", "load"),
     *("export", "math", "prove", "reset_peak_bytes", "save", "stats", "synchronize"),

@@ -54,6 +54,7 @@ const char* find_functions(void* library, Driver& driver) {
   find(driver.create_stream, "cuStreamCreate");
   find(driver.destroy_stream, "cuStreamDestroy_v2");
   find(driver.synchronize_stream, "cuStreamSynchronize");
+  find(driver.synchronize_context, "cuCtxSynchronize");
   find(driver.allocate, "cuMemAlloc_v2");
   find(driver.free, "cuMemFree_v2");
   find(driver.allocate_host, "cuMemHostAlloc");

@@ -58,6 +58,7 @@ struct Driver {
   Status (*create_stream)(StreamHandle* stream, unsigned flags);
   Status (*destroy_stream)(StreamHandle stream);
   Status (*synchronize_stream)(StreamHandle stream);
+  Status (*synchronize_context)();
   Status (*allocate)(void** memory, size_t bytes);
   Status (*free)(void* memory);
   Status (*allocate_host)(void** memory, size_t bytes, unsigned flags);

@@ -170,6 +170,10 @@ void Gpu::synchronize() const {
   require(Current(*this)->synchronize_stream(stream_), "finish the work under way");
 }
 
+void Gpu::synchronize_all_streams() const {
+  require(Current(*this)->synchronize_context(), "finish the work of all streams");
+}
+
 void Gpu::use_stream(std::optional<StreamHandle> stream) {
   const StreamHandle next = stream.value_or(own_stream_.get());
   order(stream_, next);

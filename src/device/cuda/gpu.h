@@ -66,6 +66,8 @@ class Gpu {
   /// The function takes one parameter, whose bytes are at `parameter`.
   void launch(const Function& function, int64_t blocks, void* parameter) const;
   void synchronize() const;
+  /// Waits for the streams of other libraries too.
+  void synchronize_all_streams() const;
 
   [[nodiscard]] StreamHandle stream() const { return stream_; }
   /// Moves to another stream, or back to its own, after the work so far.
