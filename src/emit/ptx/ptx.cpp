@@ -97,10 +97,18 @@ class StageEmitter {
         if (needs_canonical_nan_[id]) canonicalize_value(id);
       }
     };
+    const bool can_fault =
+        std::ranges::count(frame_.stage.instructions, Opcode::bound, &Instruction::opcode) != 0;
+    if (can_fault) frame_.has_fault = frame_.code.variable(Width::predicate, kNever);
     const Epilogue epilogue = epilogue_of(frame_);
     emit_range(first, epilogue.first);
     frame_.indices.slice(epilogue.slices,
                          [&] { emit_range(epilogue.first, frame_.stage.instructions.size()); });
+    // Raised any earlier, it would make each gather wait for the one before.
+    if (can_fault) {
+      const Address word{frame_.code.parameter(Width::b64, frame_.layout.slots.fault)};
+      frame_.code.emit("st.global.b32", {word.text(), "1"}, frame_.has_fault);
+    }
   }
 
   /// The producer's warps come last.

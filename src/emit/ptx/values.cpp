@@ -193,8 +193,7 @@ void emit_bound(Frame& frame, ValueId id) {
     faults = code.either(faults, code.both(outside, counts));
     return Element{code.select(Width::b64, outside, "0", index)};
   });
-  const Address word{code.parameter(Width::b64, frame.layout.slots.fault)};
-  code.emit("st.global.b32", {word.text(), "1"}, faults);
+  code.assign(Width::predicate, frame.has_fault, code.either(frame.has_fault, faults));
 }
 
 std::vector<bool> only_computed_with(const Stage& stage) {
