@@ -72,7 +72,8 @@ def workloads(gpu: bool, shrink: int = 1) -> dict[str, Workload]:
     large = 8192 if gpu else 4096
     heads = Input((4, max(32 // side**2, 1), 4096 // side, 128), half, axis=1)
     table = rows(262144, 1024, axis=None, widen=False)
-    words = rows(50257, 768, axis=None)
+    words = rows(50257, 768, axis=1)
+    tokens = rows(131072, dtype="int32", limit=words.shape[0], axis=None)
     return {
         "copy": Workload(lambda _, x: x + 1, [rows(2**28)]),
         "bias_gelu": Workload(
@@ -103,8 +104,8 @@ def workloads(gpu: bool, shrink: int = 1) -> dict[str, Workload]:
         ),
         "scatter_add": Workload(
             lambda lib, x, indices, values: lib.scatter_add(x, indices, values),
-            [words, rows(131072, dtype="int32", limit=words.shape[0]), rows(131072, 768)],
-            separable=False,
+            [words, tokens, rows(131072, 768, axis=1)],
+            axis=1,
         ),
         "sort": Workload(lambda lib, x: lib.sort(x), [rows(2**26, widen=False)], separable=False),
         "nearest": Workload(nearest, [rows(262144, 16), shared(1024, 16)]),

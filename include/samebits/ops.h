@@ -111,13 +111,13 @@ struct Ellipsis {};
 inline constexpr NewAxis kNewAxis;
 inline constexpr Ellipsis kEllipsis;
 
-/// One of the things between the commas of `x[...]`. An Array holds integers.
+/// One of the things between the commas of `x[...]`. An Array holds integers, or is a mask.
 using Subscript = std::variant<int64_t, Slice, NewAxis, Ellipsis, Array>;
 
 /// NumPy's `x[subscripts]`. An integer out of range throws at once; an element of an index array
-/// that is out of range throws when the result is read.
+/// that is out of range throws when the result is read. A mask waits for its data.
 Array get_item(const Array& x, const std::vector<Subscript>& subscripts);
-/// What `x` would be after NumPy's `x[subscripts] = value`. Takes no index arrays.
+/// What `x` would be after NumPy's `x[subscripts] = value`. The last of duplicates stays.
 [[nodiscard]] Array set_item(const Array& x, const std::vector<Subscript>& subscripts,
                              const Operand& value);
 /// Replaces the axis by the axes of `indices`. Without an axis, reads the flattened array.

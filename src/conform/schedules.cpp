@@ -44,7 +44,7 @@ std::vector<Workload> workloads() {
       {"argmax", int16, {{23, 515}}, [](X x) { return argmax(x[0], 1); }},
       {"scan", float32, {{19, 333}}, [](X x) { return cumulative_sum(x[0], 1); }},
       {"long-scan", float32, {{4, 20011}}, [](X x) { return cumulative_sum(x[0], 1); }},
-      {"sort", float32, {{4, 1100}}, [](X x) { return sort(x[0]); }},
+      {"sort", float32, {{4, 300}}, [](X x) { return sort(x[0]); }},
       {"argsort", int64, {{23, 13}}, [](X x) { return argsort(x[0], 1, true); }},
       {"scatter-add",
        float32,

@@ -39,7 +39,8 @@ AxisId paired_axis(const Graph& graph, Places& places, const Node& exchange, Pla
 }
 
 int max_paired_axes(const Profile& profile) {
-  const int items = std::max(profile.row_items, profile.target == Target::cpu ? 16 : 8);
+  // A CPU spills vectors to its first cache, which costs less than another pass over memory.
+  const int items = std::max(profile.row_items, profile.target == Target::cpu ? 128 : 8);
   return std::countr_zero(static_cast<unsigned>(profile.lanes * items));
 }
 

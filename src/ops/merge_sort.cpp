@@ -74,50 +74,76 @@ class Network {
   std::vector<Bit> bits_;  ///< The lowest first.
 };
 
-/// Each row has sorted sequences of `width` elements, of which the last may be shorter. Gives each
-/// run the elements that it has once these are merged in pairs: those of the first sequence
-/// rising, and then those of the second falling.
-Word gather_for_merge(const Word& runs, int64_t width) {
-  const Shape& shape = runs.shape();
-  const int64_t length = shape[2];
-  const int64_t total = shape[1] * length;
-  const DType dtype = position_dtype(total);
-  const Device device = runs.array().device();
-  const Word words(lazy::reshape(runs.array(), {shape[0], 1, total}));
-  const auto at = [](const Word& x, const Shape& to) { return Word(broadcast_to(x.array(), to)); };
+/// Finds what the runs of a (rows, runs, length) array hold after a pass.
+class MergePaths {
+ public:
+  MergePaths(const Shape& runs, Device device)
+      : shape_(runs),
+        ends_{runs[0], runs[1], 2},
+        total_(runs[1] * runs[2]),
+        in_run_(positions_in(runs, position_dtype(total_), device)),
+        run_(Word(lazy::reshape(lazy::iota(runs[1], in_run_.dtype(), device), {runs[1], 1})) *
+             runs[2]),
+        last_of_run_(run_ + (runs[2] - 1)),
+        cut_(at(run_, ends_) + (positions_in(ends_, run_.dtype(), device) * runs[2])) {}
 
-  const Word run = Word(expand_dims(lazy::iota(shape[1], dtype, device), 1)) * length;
-  const Word start = run & run.parameter(-2 * width);
-  const Word middle = minimum(start + run.parameter(width), run.parameter(total));
-  const Word second = minimum(run.parameter(width), run.parameter(total) - middle);
+  /// Each row has sorted sequences of `width` elements, of which the last may be shorter. Gives
+  /// each run the elements that it has once these are merged in pairs: those of the first sequence
+  /// rising, and then those of the second falling.
+  [[nodiscard]] Word gather(const Word& runs, int64_t width) const {
+    const Word words(lazy::reshape(runs.array(), {shape_[0], 1, total_}));
+    const Word whole = run_.parameter(width);
+    const Word end = run_.parameter(total_);
+    const Word start = run_ & run_.parameter(-2 * width);
+    const Word middle = minimum(start + whole, end);
+    const Word in_second = minimum(whole, end - middle);
 
-  // How far the first sequence has been used up, at both ends of each run.
-  const Shape ends = {shape[0], shape[1], 2};
-  const Word cut = at(run, ends) + (positions_in(ends, dtype, device) * length);
-  const Word mirror = at(middle - 1, ends) + cut;
-  const Word used = partition_point(
-      {maximum(at(start, ends), cut - at(second, ends)), minimum(cut, at(middle, ends)), width},
-      {words}, [&](const CountedLoop& loop, const Word& position) {
-        const Word rival = minimum(loop.constant(mirror) - position, position.parameter(total - 1));
-        return CountedLoop::read(words, position, 2) <= CountedLoop::read(words, rival, 2);
-      });
+    // How far the first sequence has been used up, at both ends of each run.
+    const Word middles = at(middle, ends_);
+    const auto comes_first = [&](const CountedLoop& loop, const Word& position) {
+      const Word table = CountedLoop::table(words);
+      const Word rival = loop.constant(middles + cut_ - 1) - position;
+      return read_at(table, position, 3) <=
+             read_at(table, minimum(rival, rival.parameter(total_ - 1)), 3);
+    };
+    const Word used = partition_point(
+        {maximum(at(start, ends_), cut_ - at(in_second, ends_)), minimum(cut_, middles), width},
+        {words}, comes_first);
 
-  const auto used_at = [&](int end) {
-    return at(Word(slice_axis(used.array(), 2, end, 1)), shape);
-  };
-  const Word rising = used_at(0) + positions_in(shape, dtype, device);
-  const Word falling = at(middle + run + (length - 1), shape) - rising;
-  return read_at(words, select(rising < used_at(1), rising, falling), 2);
-}
+    const auto used_at = [&](int64_t side) {
+      return Word(lazy::view(used.array(), shape_, {{coordinate(0), coordinate(1), {side, {}}}}));
+    };
+    const Word rising = used_at(0) + in_run_;
+    const Word falling = at(middle + last_of_run_, shape_) - rising;
+    return read_at(words, select(rising < used_at(1), rising, falling), 2);
+  }
+
+ private:
+  static Word at(const Word& x, const Shape& shape) { return Word(broadcast_to(x.array(), shape)); }
+
+  Shape shape_;
+  Shape ends_;
+  int64_t total_;
+  Word in_run_;
+  Word run_;  ///< Where each starts.
+  Word last_of_run_;
+  Word cut_;  ///< Where each starts, and where it ends.
+};
 
 }  // namespace
+
+// A longer run saves passes over memory. A shorter one has less code to compile, and more threads.
+int64_t run_length(DType dtype, int64_t size) {
+  constexpr int64_t kLargeSort = int64_t{1} << 20;
+  return (size < kLargeSort ? 1024 : 4096) / static_cast<int64_t>(size_of(dtype));
+}
 
 Word least_words(const Word& words, int64_t count) {
   const int64_t rows = words.shape()[0];
   const int64_t given = words.shape()[1];
   if (rows == 0 || count == 0 || given == 1) return Word(slice_axis(words.array(), 1, 0, count));
   const int64_t length = std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(given))),
-                                  kRunBytes / static_cast<int64_t>(size_of(words.dtype())));
+                                  run_length(words.dtype(), rows * given));
   const int64_t runs = ((given - 1) / length) + 1;
   const int64_t total = runs * length;
   const Network network({rows, runs, length}, words.array().device());
@@ -127,8 +153,11 @@ Word least_words(const Word& words, int64_t count) {
     const Array candidates = slice_axis(sorted.array(), 2, 0, count);
     return least_words(Word(lazy::reshape(candidates, {rows, runs * count})), count);
   }
-  for (int64_t width = length; width < total; width *= 2) {
-    sorted = network.merge(gather_for_merge(sorted, width));
+  if (runs > 1) {
+    const MergePaths paths(sorted.shape(), words.array().device());
+    for (int64_t width = length; width < total; width *= 2) {
+      sorted = network.merge(paths.gather(sorted, width));
+    }
   }
   return Word(slice_axis(lazy::reshape(sorted.array(), {rows, total}), 1, 0, count));
 }

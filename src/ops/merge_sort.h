@@ -4,8 +4,8 @@
 
 namespace samebits::ops {
 
-/// The bytes of a *run*: as many as one kernel sorts in registers.
-inline constexpr int64_t kRunBytes = 4096;
+/// The most words of a *run*, which a warp sorts in its registers, among `size` words in all.
+int64_t run_length(DType dtype, int64_t size);
 
 /// The `count` least of each row of a matrix of unsigned words, ascending.
 Word least_words(const Word& words, int64_t count);

@@ -15,10 +15,11 @@ int key_width(DType dtype) { return dtype == DType::bool_ ? 1 : width_of(dtype);
 uint64_t sign_bit(DType dtype) { return uint64_t{1} << (key_width(dtype) - 1); }
 uint64_t all_bits(DType dtype) { return sign_bit(dtype) | (sign_bit(dtype) - 1); }
 
-/// The bits in which an integer or a bool differs from its key.
-uint64_t flipped_bits(DType dtype, Order order) {
-  return (is_signed_integer(dtype) ? sign_bit(dtype) : 0) ^
-         (order == Order::ascending ? 0 : all_bits(dtype));
+/// Takes the bits of an integer or a bool to its key, and back.
+Word flipped(const Word& bits, DType dtype, Order order) {
+  const uint64_t mask = (is_signed_integer(dtype) ? sign_bit(dtype) : 0) ^
+                        (order == Order::ascending ? 0 : all_bits(dtype));
+  return mask == 0 ? bits : bits ^ mask;
 }
 
 }  // namespace
@@ -27,7 +28,7 @@ uint64_t flipped_bits(DType dtype, Order order) {
 SortKey sort_key(const Array& x, Order order) {
   const DType dtype = x.dtype();
   const Word bits = dtype == DType::bool_ ? widen(x) : to_bits(x);
-  if (!is_float(dtype)) return {bits ^ flipped_bits(dtype, order), key_width(dtype)};
+  if (!is_float(dtype)) return {flipped(bits, dtype, order), key_width(dtype)};
   const uint64_t middle = sign_bit(dtype);
   const Word magnitude = bits & (middle - 1);
   const Word is_low = order == Order::ascending ? bits >= middle : bits < middle;
@@ -37,7 +38,7 @@ SortKey sort_key(const Array& x, Order order) {
 }
 
 Array from_sort_key(const Word& key, DType dtype, Order order) {
-  if (!is_float(dtype)) return narrow(key ^ flipped_bits(dtype, order), dtype);
+  if (!is_float(dtype)) return narrow(flipped(key, dtype, order), dtype);
   const uint64_t middle = sign_bit(dtype);
   const Word rising = select(key < middle, (middle - key) | middle, key - middle);
   return with_bits(order == Order::ascending ? rising : rising ^ middle, dtype);

@@ -20,8 +20,13 @@ using namespace ops;
 
 namespace {
 
-/// How many values one step of a float sum adds. Their loads are under way together.
+// A float sum is a chain, which takes as long as its steps. The loads of one step are under way
+// together, but take registers. So the few long sums start in a kernel with longer steps.
 constexpr int64_t kTermsInStep = 4;
+constexpr int64_t kTermsInLongStep = 32;
+constexpr int64_t kLongSum = 64;
+/// With no more indices than this, no sum is long enough to pay for that kernel.
+constexpr int64_t kFewIndices = 1024;
 
 /// The indices in the stable order of their positions. Arrays are seen as (outer, extent, inner),
 /// and values as (outer, indices, inner).
@@ -37,9 +42,10 @@ class Scatter {
     const Word positions = read_at(positions_in({1, shape_[1]}, dtype, device), given, 1);
     const auto width = static_cast<int>(std::bit_width(static_cast<uint64_t>(shape_[1])));
     const Word order = stable_order({{positions, width}}, count_);
-    const Word bounds =
-        count_below(read_at(positions, order, 1), positions_in({1, shape_[1] + 1}, dtype, device));
+    const Word sorted = read_at(positions, order, 1);
+    const Word bounds = count_below(sorted, positions_in({1, shape_[1] + 1}, dtype, device));
     order_ = lazy::reshape(order.array(), {1, count_, 1});
+    sorted_ = lazy::reshape(sorted.array(), {1, count_, 1});
     bounds_ = lazy::reshape(bounds.array(), {1, shape_[1] + 1, 1});
   }
 
@@ -58,7 +64,7 @@ class Scatter {
   }
 
  private:
-  /// Each element's indices lie in the order from its start to before its end.
+  /// Each element's indices are a *segment* of the order, from its start to before its end.
   [[nodiscard]] Word starts() const { return Word(slice_axis(bounds_, 1, 0, shape_[1])); }
   [[nodiscard]] Word ends() const { return Word(slice_axis(bounds_, 1, 1, shape_[1])); }
 
@@ -82,23 +88,77 @@ class Scatter {
   }
 
   [[nodiscard]] Word add_in_order(Word total, const Word& terms) const {
-    const Word order(order_);
-    const int64_t steps = ((count_ - 1) / kTermsInStep) + 1;
-    // A loop's body counts as an array of all its steps, which may have only so many elements.
-    const int64_t most_steps = lazy::kMaxElements / element_count(shape_);
-    for (int64_t done = 0; done < steps; done += most_steps) {
-      const Word start = starts() + starts().parameter(done * kTermsInStep);
-      const CountedLoop loop(std::min(most_steps, steps - done), total, {order, terms});
-      const Word first = loop.constant(start) + loop.counter(start.dtype(), kTermsInStep);
-      const Word last = loop.constant(ends() - 1);
-      Word sum = loop.state();
-      for (int64_t i = 0; i < kTermsInStep; ++i) {
-        const Word place = first + i;
-        const Word index = CountedLoop::read(order, maximum(minimum(place, last), 0), 1);
-        const Word more = sum + widen(CountedLoop::read(terms, index, 1).array());
-        sum = i == 0 ? more : select(place <= last, more, sum);
+    Word first = starts();
+    int64_t most = count_;
+    if (count_ > kFewIndices) {
+      const Word is_long = ends() - first > kLongSum;
+      const Word slot = select(is_long, (first + (kLongSum - 1)) / kLongSum, 0);
+      total = select(spread(is_long), read_at(long_sums(total, terms), spread(slot), 1), total);
+      first = first + (long_steps(first, ends()) * kTermsInLongStep);
+      most = kLongSum;
+    }
+    const Word last = maximum(ends() - 1, 0);
+    const auto step = [&](const CountedLoop& loop, const Word& place, const auto& term_at) {
+      const Word limit = loop.constant(last);
+      Word sum = loop.state() + term_at(minimum(place, limit));
+      for (int64_t i = 1; i < kTermsInStep; ++i) {
+        const Word next = place + i;
+        sum = select(next <= limit, sum + term_at(minimum(next, limit)), sum);
       }
-      total = loop.result(sum, (ends() - start + (kTermsInStep - 1)) / kTermsInStep);
+      return sum;
+    };
+    const Word steps = (ends() - first + (kTermsInStep - 1)) / kTermsInStep;
+    return chain(total, terms, {first, steps, most, kTermsInStep}, step);
+  }
+
+  static Word long_steps(const Word& first, const Word& end) {
+    return select(end - first > kLongSum, (end - first) / kTermsInLongStep, 0);
+  }
+
+  /// A long segment has some place that is s * kLongSum. For the least such s, slot s gets the sum
+  /// of the segment's whole long steps.
+  [[nodiscard]] Word long_sums(const Word& start, const Word& terms) const {
+    const Shape slots = {1, ((count_ - 1) / kLongSum) + 1, 1};
+    const Word bounds(bounds_);
+    const Word slot(lazy::reshape(lazy::iota(slots[1], bounds.dtype(), bounds_.device()), slots));
+    const Word position(lazy::view(sorted_, slots, {{{}, affine(coordinate(1), kLongSum, 0), {}}}));
+    const Word first = read_at(bounds, position, 1);
+    const Word steps = select((slot * kLongSum) - first < kLongSum,
+                              long_steps(first, read_at(bounds, position + 1, 1)), 0);
+    const auto step = [&](const CountedLoop& loop, const Word& place, const auto& term_at) {
+      const Word within = minimum(place, place.parameter(count_ - kTermsInLongStep));
+      Word sum = loop.state();
+      for (int64_t i = 0; i < kTermsInLongStep; ++i) sum = sum + term_at(within + i);
+      return sum;
+    };
+    const Word rows(broadcast_to(position.array(), {shape_[0], slots[1], shape_[2]}));
+    return chain(read_at(start, rows, 1), terms, {first, steps, count_, kTermsInLongStep}, step);
+  }
+
+  /// Each sum goes from its first place through the order, in steps of `stride` places.
+  struct Walk {
+    Word first;
+    Word steps;
+    int64_t most_places = 0;
+    int64_t stride = 1;
+  };
+
+  /// `step` takes the loop, its place, and a function from a place to its term.
+  template <typename Step>
+  [[nodiscard]] Word chain(Word total, const Word& terms, const Walk& walk, Step step) const {
+    const Word order = CountedLoop::table(Word(order_));
+    const Word values = CountedLoop::table(terms);
+    const auto term_at = [&](const Word& place) {
+      return widen(read_at(values, read_at(order, place, 2), 2).array());
+    };
+    const int64_t steps = ((walk.most_places - 1) / walk.stride) + 1;
+    // A loop's body counts as an array of all its steps, which may have only so many elements.
+    const int64_t in_loop = lazy::kMaxElements / element_count(total.shape());
+    for (int64_t done = 0; done < steps; done += in_loop) {
+      const CountedLoop loop(std::min(in_loop, steps - done), total, {order, values});
+      const Word first = walk.first + walk.first.parameter(done * walk.stride);
+      const Word place = loop.constant(first) + loop.counter(first.dtype(), walk.stride);
+      total = loop.result(step(loop, place, term_at), walk.steps - walk.steps.parameter(done));
     }
     return total;
   }
@@ -106,6 +166,7 @@ class Scatter {
   Shape shape_;
   int64_t count_;
   Array order_;
+  Array sorted_;  ///< The positions, in that order.
   Array bounds_;
 };
 

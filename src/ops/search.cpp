@@ -34,16 +34,15 @@ CountedLoop::CountedLoop(int64_t steps, const Word& initial, std::initializer_li
                        {{coordinate(0)}})) {}
 
 Word CountedLoop::counter(DType dtype, int64_t factor) const {
-  return stepwise(stepwise(step_.cast(dtype)) * factor);
+  const Word step = stepwise(step_.cast(dtype));
+  return factor == 1 && dtype != DType::int64 ? step : stepwise(step * factor);
 }
 
 Word CountedLoop::constant(const Word& x) const {
   return Word(broadcast_to(x.array(), state_.shape()));
 }
 
-Word CountedLoop::read(const Word& table, const Word& positions, int axis) {
-  return read_at(Word(expand_dims(table.array())), positions, axis + 1);
-}
+Word CountedLoop::table(const Word& x) { return Word(expand_dims(x.array())); }
 
 Word CountedLoop::result(const Word& next, const std::optional<Word>& counts) const {
   const Word taken =
@@ -68,18 +67,15 @@ Word partition_point(const SearchRange& range, std::initializer_list<Word> sourc
   return loop.result(select(passes, further, known), counts);
 }
 
-Word count_below(const Word& sorted, const Word& values, Operation comparison,
-                 const std::optional<Word>& is_needed) {
+Word count_below(const Word& sorted, const Word& values, Operation comparison) {
   const int64_t length = sorted.shape().back();
   Word first = values.constant(0, position_dtype(length));
   if (length == 0 || values.array().size() == 0) return first;
-  return partition_point({first, first.parameter(length), length, is_needed},
-                         {sorted, values, is_needed.value_or(values)},
-                         [&](const CountedLoop& loop, const Word& position) {
-                           const int axis = sorted.array().ndim() - 1;
-                           return compare(comparison, CountedLoop::read(sorted, position, axis),
-                                          loop.constant(values));
-                         });
+  const auto is_below = [&](const CountedLoop& loop, const Word& position) {
+    const Word element = read_at(CountedLoop::table(sorted), position, sorted.array().ndim());
+    return compare(comparison, element, loop.constant(values));
+  };
+  return partition_point({first, first.parameter(length), length}, {sorted, values}, is_below);
 }
 
 }  // namespace samebits::ops

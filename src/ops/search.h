@@ -32,8 +32,8 @@ class CountedLoop {
   [[nodiscard]] Word counter(DType dtype, int64_t factor = 1) const;
   /// The same value at every step. It broadcasts to the state.
   [[nodiscard]] Word constant(const Word& x) const;
-  /// As `read_at`, from a table that has no step axis.
-  [[nodiscard]] static Word read(const Word& table, const Word& positions, int axis);
+  /// What the body can read from: the array with a step axis of extent 1.
+  [[nodiscard]] static Word table(const Word& x);
 
   /// The state after the last step. With `counts`, each element takes only that many steps, and
   /// the others cost nothing.
@@ -60,7 +60,6 @@ Word partition_point(const SearchRange& range, std::initializer_list<Word> sourc
 
 /// For each value, how many elements along the last axis of `sorted` are below it under
 /// `comparison`. The other extents of `sorted` are those of `values`, or 1.
-Word count_below(const Word& sorted, const Word& values, Operation comparison = Operation::less,
-                 const std::optional<Word>& is_needed = {});
+Word count_below(const Word& sorted, const Word& values, Operation comparison = Operation::less);
 
 }  // namespace samebits::ops

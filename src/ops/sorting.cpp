@@ -2,6 +2,8 @@
 #include <samebits/random.h>
 #include <samebits/sorting.h>
 
+#include <bit>
+
 #include "graph/lazy.h"
 #include "ops/elementwise.h"
 #include "ops/merge_sort.h"
@@ -52,30 +54,74 @@ class Rows {
   Shape others_;
 };
 
+/// The true elements in the rows of a matrix, as bits, with their running count for each word.
+class Occurrences {
+ public:
+  static constexpr int64_t kWordBits = 32;
+
+  /// Each row of the words is that row of the first matrix, and then that of the second.
+  Occurrences(const Array& first, const Array& second)
+      : words_(concat({packed(first), packed(second)}, 1)),
+        counts_(
+            lazy::scan(Operation::add, ones_in(words_).cast(position_dtype(length())).array())) {}
+
+  /// Of a row, in bits.
+  [[nodiscard]] int64_t length() const { return words_.shape()[1] * kWordBits; }
+  [[nodiscard]] Array totals() const {
+    return slice_axis(counts_.array(), 1, counts_.shape()[1] - 1, 1);
+  }
+
+  /// The position of the bit that is set and brings its row's count to `rank`.
+  [[nodiscard]] Word find(const Word& rank, const Word& is_needed) const {
+    const auto is_short = [&](const CountedLoop& loop, const Word& position) {
+      const Word word = position >> std::countr_zero(uint64_t{kWordBits});
+      const Word bit = position.cast(DType::uint32) & (kWordBits - 1);
+      const Word later = ones_in(read_at(CountedLoop::table(words_), word, 2) >> (bit + 1));
+      return read_at(CountedLoop::table(counts_), word, 2) - later.cast(rank.dtype()) <
+             loop.constant(rank);
+    };
+    const Word first = rank.constant(0);
+    return partition_point({first, first.parameter(length()), length(), is_needed},
+                           {words_, rank, is_needed}, is_short);
+  }
+
+ private:
+  static Word ones_in(const Word& words) { return apply(Operation::popcount, words); }
+
+  static Array packed(const Array& flags) {
+    const int64_t words = ((flags.shape()[1] - 1) / kWordBits) + 1;
+    const Shape shape = {flags.shape()[0], words, kWordBits};
+    const Array whole = pad(flags, {{0, 0}, {0, (words * kWordBits) - flags.shape()[1]}});
+    const Word bits = widen(lazy::reshape(whole, shape))
+                      << positions_in(shape, DType::uint32, flags.device());
+    return lazy::reduce(Operation::add, bits.array());
+  }
+
+  Word words_;
+  Word counts_;
+};
+
 /// The floats that sorted keys stand for. A key does not tell a zero's sign or a NaN's bits, so
 /// the k-th zero of a row is looked up as the k-th of the original, and likewise for NaNs.
 Array floats_behind(const Word& sorted, const Rows& rows, Order order) {
   const Array& x = rows.matrix();
   const Shape& shape = x.shape();
-  const int64_t length = rows.length();
   const auto spread = [&](const Array& column) { return Word(broadcast_to(column, shape)); };
   const auto key_of = [&](double value, const Shape& at) {
     const Array one = lazy::constant(bits_of(value, x.dtype()), x.dtype(), {}, x.device());
     return Word(broadcast_to(sort_key(one, order).word.array(), at));
   };
-  const DType dtype = position_dtype(2 * length);
-  const Word is_special(concat({x == 0, isnan(x)}, 1));
-  const Word seen(lazy::scan(Operation::add, is_special.cast(dtype).array()));
+  const Occurrences lost(x == 0, isnan(x));
+  const DType dtype = position_dtype(lost.length());
 
   const Word place = positions_in(shape, dtype, x.device()) + 1;
   const Word before_zeros = count_below(sorted, key_of(0, {shape[0], 1})).cast(dtype);
-  const Word all = spread(slice_axis(seen.array(), 1, (2 * length) - 1, 1));
   const Word is_zero = sorted == key_of(0, shape);
   const Word is_lost = is_zero | (sorted == key_of(kNan, shape));
-  const Word rank =
-      place + select(is_zero, 0 - spread(before_zeros.array()), all - place.parameter(length));
-  const Word found = count_below(seen, rank, Operation::less, is_lost);
-  const Word half = found.parameter(length);
+  const Word rank = place + select(is_zero, 0 - spread(before_zeros.array()),
+                                   spread(lost.totals()) - place.parameter(rows.length()));
+  const Word found = lost.find(rank, is_lost);
+  const Word half = found.parameter(lost.length() / 2);
   const Word original(rows.at(select(found < half, found, found - half)));
   return select(is_lost, original, Word(from_sort_key(sorted, x.dtype(), order))).array();
 }
@@ -88,8 +134,9 @@ Array sort(const Array& x, int axis, bool descending) {
   const Rows rows("sort", x, axis);
   if (x.size() == 0) return x;
   const Order order = order_for(descending);
-  // For short rows, carrying the positions along costs less than looking elements up afterwards.
-  if (is_float(x.dtype()) && rows.length() <= kRunBytes / 8) {
+  // In a row that fills one run at most, carrying the positions along costs less than looking
+  // elements up afterwards.
+  if (is_float(x.dtype()) && rows.length() <= run_length(DType::uint64, x.size())) {
     return rows.restore(rows.at(rows.first_positions(order, rows.length())));
   }
   const Word sorted = least_words(sort_key(rows.matrix(), order).word, rows.length());

@@ -71,6 +71,12 @@ void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& la
   }
 }
 
+bool has_counted_loop(const Analysis& analysis) {
+  return std::ranges::any_of(analysis.nest.expressions, [&](const Expression& each) {
+    return each.kind == ExpressionKind::loop && analysis.step_count(each.axis) != kNone;
+  });
+}
+
 }  // namespace
 
 void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
@@ -92,6 +98,8 @@ void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
   kernel.name = cross == kNone ? "map" : "map_transposed";
 
   StageBuilder builder(analysis, kernel, layout, lead);
+  // Left to aim at occupancy, NVIDIA's assembler makes the gathers of a step wait for each other.
+  if (has_counted_loop(analysis)) builder.stage.resident_blocks = 1;
   Point point = builder.point();
   const std::vector<AxisId> order = analysis.parallel_order(lead);
   int loops = 0;

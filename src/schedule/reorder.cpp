@@ -56,7 +56,9 @@ void issue_loads_early(Stage& stage) {
     const Instruction& instruction = stage.instructions[id];
     const bool is_load = instruction.opcode == Opcode::load;
     const int64_t registers = is_load ? registers_of(stage, varies[id], instruction.dtype) : 0;
-    if (!is_pure(instruction.opcode) || (is_load && in_flight + registers > kRegistersInFlight)) {
+    // When a fault is raised does not matter, so one gather need not wait for another.
+    const bool stays = !is_pure(instruction.opcode) && instruction.opcode != Opcode::bound;
+    if (stays || (is_load && in_flight + registers > kRegistersInFlight)) {
       start_run();
     }
     in_flight += registers;
@@ -68,7 +70,7 @@ void issue_loads_early(Stage& stage) {
     }
     ranks[id] = is_load ? (rank + 1) & ~1 : rank | 1;
     last_rank = std::max(last_rank, ranks[id]);
-    if (!is_pure(instruction.opcode)) start_run();
+    if (stays) start_run();
   }
   std::vector<ValueId> order(ranks.size());
   std::iota(order.begin(), order.end(), 0);

@@ -114,7 +114,7 @@ struct Expression {
 enum class AxisRole : uint8_t {
   parallel,  ///< Every output spans it. There is at least one, if only of extent 1.
   row,       ///< At most one: the axis that the kernel's threads fold or scan together.
-  inner,     ///< A short axis of constant extent that is folded away within a thread or a block.
+  inner,     ///< Short, constant, and folded within a block. A network's outputs span its own.
   step,      ///< It counts the steps of one loop, which each thread runs on its own.
 };
 

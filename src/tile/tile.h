@@ -112,9 +112,9 @@ enum class Opcode : uint8_t {
   grid,
   /// Opens a scope for each value of `variable`, ascending. If `axis` is set there is a limit: the
   /// loop stops at the first value for which `coordinates[0]` is not below that axis's extent. A
-  /// limit mentions its own variable, and no lane or register. On WebGPU, `count` copies of the
-  /// body
-  /// make one iteration.
+  /// limit mentions its own variable, and no lane or register. With an int64 operand, a thread may
+  /// also stop once `variable` has reached all its elements of that. On WebGPU, `count` copies of
+  /// the body make one iteration.
   loop,
   end,  ///< Closes the innermost loop. Values that were defined in it go out of scope.
   /// Directly follows a loop with a limit, and ends it if the guard of the `test` expression fails

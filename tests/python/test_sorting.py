@@ -10,7 +10,7 @@ from data import DTYPES, assert_same_bits, sample, sample_indices
 import samebits as sb
 
 # Around the lengths at which a row fills a run, and has a run without a partner.
-LENGTHS = (0, 1, 2, 3, 33, 512, 513, 1024, 1025, 3000, 5121)
+LENGTHS = (0, 1, 2, 3, 33, 128, 129, 256, 257, 700, 2561)
 
 
 def assert_all_same(actual, expected):
@@ -19,7 +19,7 @@ def assert_all_same(actual, expected):
 
 
 def test_sorting_is_stable_and_keeps_the_bits_of_zeros_and_nans(device):
-    x = sample(1, (2, 1100), "float32", "special")
+    x = sample(1, (2, 300), "float32", "special")
     assert_same_bits(sb.sort(sb.asarray(x)), ordering.sort(x))
     assert_same_bits(sb.argsort(sb.asarray(x[:, :9])), ordering.argsort(x[:, :9]))
 
@@ -36,8 +36,11 @@ def test_every_dtype_sorts_at_every_kind_of_length(dtype, descending):
 
 @pytest.mark.parametrize("pattern", ["random", "rising", "falling", "equal"])
 def test_a_long_row_sorts(pattern):
-    x = sample(2, (300_007,), "float32", "rare")
-    x = {"random": x, "rising": np.sort(x), "falling": np.sort(x)[::-1], "equal": 0 * x}[pattern]
+    x = sample(2, (2**20 + 7 if pattern == "random" else 70_001,), "float32", "rare")
+    rising = np.sort(x)
+    x = {"random": x, "rising": rising, "falling": rising[::-1], "equal": np.copysign(0, x)}[
+        pattern
+    ]
     assert_same_bits(sb.sort(sb.asarray(x)), ordering.sort(x))
     assert_same_bits(sb.argsort(sb.asarray(x)), ordering.argsort(x))
 
@@ -49,13 +52,9 @@ def test_nan_comes_last_in_both_directions_but_is_the_largest_for_top_k():
     assert sb.top_k(x, 5).indices.tolist() == [1, 4, 2, 0, 3]
 
 
-def gpu_kernels_of_a_sort(length):
-    with sb.default_device("_sim:sm_90"):
-        return len(sb.explain(sb.sort, sb.asarray(np.zeros(length, np.uint32))).kernels)
-
-
-def test_a_gpu_merges_with_one_search_and_one_network():
-    assert gpu_kernels_of_a_sort(2**16) - gpu_kernels_of_a_sort(2**13) == 2 * 3
+def test_a_gpu_sorts_runs_with_one_kernel_and_merges_them_with_two_a_pass():
+    plan = sb.explain(sb.sort, sb.zeros(2**22, dtype=sb.uint32, device="_sim:sm_90"))
+    assert len(plan.kernels) == 1 + 2 * 12
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
@@ -94,6 +93,35 @@ def test_scatter_add_of_every_dtype(dtype):
         assert_same_bits(
             sb.scatter_add(x, indices, values), ordering.scatter_add(x, indices, values)
         )
+
+
+def test_long_sums_keep_their_order(device):
+    lengths = [65, 0, 64, 1, 95, 96, 63, 700, 2, 129]
+    indices = np.random.default_rng(0).permutation(np.repeat(np.arange(10), lengths))
+    x, values = sample(8, (10, 2), "float32"), sample(9, (len(indices), 2), "float32")
+    assert_same_bits(sb.scatter_add(x, indices, values), ordering.scatter_add(x, indices, values))
+
+
+def test_sums_go_on_from_one_loop_to_the_next():
+    """So many elements leave one loop room for 2 steps. Only two of them are computed."""
+    indices, values = np.int64([0, 1] + [0] * 12), sample(9, (14, 1), "float32")
+    result = sb.scatter_add(sb.zeros((2**10, 2**37)), indices, values)[:2, 0]
+    assert_same_bits(result, ordering.scatter_add(np.zeros(2, np.float32), indices, values[:, 0]))
+
+
+def test_complex_numbers_move_add_and_are_told_apart():
+    x = np.complex64([2 + 1j, 0, 2 - 1j, 1j, 2 + 1j])
+    ours, indices = sb.asarray(x), np.int64([4, 0, 4])
+    assert_all_same(sb.nonzero(ours), np.nonzero(x))
+    assert_all_same(sb.unique_all(ours), np.unique(x, True, True, True))
+    assert_same_bits(ours[ours != 0], x[x != 0])
+    ours[indices], x[indices] = x[:3], x[:3].copy()
+    ours[ours == 0] = x[x == 0] = 3j
+    summed = sb.scatter_add(ours, indices, 1 - 2j)
+    np.add.at(x, indices, 1 - 2j)
+    assert_same_bits(summed, x)
+    with pytest.raises(TypeError, match="complex64"):
+        sb.sort(ours)
 
 
 def test_scatter_add_takes_time_for_its_values_and_not_for_each_pair_of_value_and_element():

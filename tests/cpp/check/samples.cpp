@@ -172,6 +172,15 @@ std::string nested_loops(int64_t count) {
   return graph_of(where(last[1], last[2], last[0]));
 }
 
+std::string sorted(int64_t rows, int64_t length) {
+  return graph_of(sort(input(DType::uint32, {rows, length})));
+}
+
+std::string scattered(int64_t count, int64_t width) {
+  return graph_of(scatter_add(input(DType::float32, {kTableRows, width}),
+                              input(DType::int64, {count}), input(DType::float32, {count, width})));
+}
+
 Profile gpu(int units) { return cuda_profile(90, units, 96 << 10); }
 Profile cpu(int units) { return cpu_profile(256, units); }
 Profile webgpu(int lanes) { return webgpu_profile({.lanes = lanes}); }

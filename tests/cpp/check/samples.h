@@ -40,6 +40,10 @@ std::string attention(Tier tier, DType dtype, int64_t rows, int64_t keys, int64_
 std::string recurrence(int64_t rows, int64_t steps, bool summed = false);
 /// A loop that follows indices through a table, with a loop in its body and a bool in its state.
 std::string nested_loops(int64_t count);
+/// Rows of uint32. Past 256 elements, the last kernel merges.
+std::string sorted(int64_t rows, int64_t length);
+/// `count` rows added to a table, in a loop whose steps the indices count.
+std::string scattered(int64_t count, int64_t width);
 
 /// Devices with few units, so that small arrays get the schedules of large ones.
 Profile gpu(int units = 1);
