@@ -180,6 +180,17 @@ void add_orders(Table& table) {
   table.add("trichotomy", {"lt", "gt"}, kOneOfThree, kNumbers, numbers);
 }
 
+void add_symmetries(Table& table) {
+  table.add("odd", {"sin", "tan", "atan", "sinh", "tanh", "asinh", "erf"},
+            "$(negate(a)) = negate($(a))", kFloats, finite);
+  table.add("odd", {"atan2"}, "$(negate(a), b) = negate($(a, b))", kFloats, numbers);
+  table.add("even", {"cos", "cosh"}, "$(negate(a)) = $(a)", kFloats);
+  table.add("commutative", {"hypot", "logaddexp"}, kCommutes, kFloats);
+  table.add("bounded", {"hypot", "logaddexp"}, "ge($(a, b), a) = true", kFloats, numbers);
+  table.add("bounded", {"cosh"}, "ge($(a), 1) = true", kFloats, numbers);
+  table.add("inverse-of", {"nextafter"}, "$($(a, most), least) = a", kFloats, nonzero);
+}
+
 /// A suite that cannot refute these would pass anything.
 void add_false_laws(Table& table) {
   table.is_true = false;
@@ -210,6 +221,7 @@ std::vector<Law> make_laws() {
   add_inverses(table);
   add_pairs(table);
   add_orders(table);
+  add_symmetries(table);
   add_false_laws(table);
   return table.laws;
 }

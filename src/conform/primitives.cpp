@@ -92,21 +92,21 @@ Bits inserted(F f, Bits a, Bits value, Bits offset, Bits width) {
 // Arithmetic. A double has over twice the bits of each narrower float, so rounding its sum,
 // product, quotient or root again gives what rounding once would.
 
-double real(F f, Bits a) { return static_cast<double>(f.real(a)); }
+double value(F f, Bits a) { return static_cast<double>(f.real(a)); }
 
 template <typename Operator>
 Bits arithmetic(F f, Bits a, Bits b) {
-  return is_float(f.dtype) ? f.bits(Operator()(real(f, a), real(f, b))) : Operator()(a, b);
+  return is_float(f.dtype) ? f.bits(Operator()(value(f, a), value(f, b))) : Operator()(a, b);
 }
-Bits ratio(F f, Bits a, Bits b) { return f.bits(real(f, a) / real(f, b)); }
-Bits root(F f, Bits a) { return f.bits(std::sqrt(real(f, a))); }
+Bits ratio(F f, Bits a, Bits b) { return f.bits(value(f, a) / value(f, b)); }
+Bits root(F f, Bits a) { return f.bits(std::sqrt(value(f, a))); }
 
 Bits fused(F f, Bits a, Bits b, Bits c) {
-  const double term = real(f, c);
-  const double sum = std::fma(real(f, a), real(f, b), term);
+  const double term = value(f, c);
+  const double sum = std::fma(value(f, a), value(f, b), term);
   if (f.dtype == DType::float64 || !std::isfinite(sum)) return f.bits(sum);
   // The product is exact. What the sum lost decides a tie, from below the double's last place.
-  const double product = real(f, a) * real(f, b);
+  const double product = value(f, a) * value(f, b);
   const double lost = (product - (sum - (sum - product))) + (term - (sum - product));
   return f.bits(lost == 0 ? sum : std::nextafter(Real{sum}, Real{lost} * INFINITY));
 }
@@ -140,11 +140,17 @@ Bits clamped(F f, Bits a, Bits low, Bits high) {
 }
 Bits negated(F f, Bits a) { return is_float(f.dtype) ? a ^ f.sign : -a; }
 Bits magnitude(F f, Bits a) { return (a & f.sign) != 0 ? negated(f, a) : a; }
-Bits floored(F f, Bits a) { return f.bits(std::floor(real(f, a))); }
-Bits ceiled(F f, Bits a) { return f.bits(std::ceil(real(f, a))); }
-Bits truncated(F f, Bits a) { return f.bits(std::trunc(real(f, a))); }
-Bits rounded(F f, Bits a) { return f.bits(std::rint(real(f, a))); }
+Bits floored(F f, Bits a) { return f.bits(std::floor(value(f, a))); }
+Bits ceiled(F f, Bits a) { return f.bits(std::ceil(value(f, a))); }
+Bits truncated(F f, Bits a) { return f.bits(std::trunc(value(f, a))); }
+Bits rounded(F f, Bits a) { return f.bits(std::rint(value(f, a))); }
 Bits selected(F, Bits p, Bits a, Bits b) { return p != 0 ? a : b; }
+Bits neighbour(F f, Bits a, Bits toward) {
+  if (compared<std::equal_to<>>(f, a, toward)) return toward;
+  if (std::isnan(f.real(a)) || std::isnan(f.real(toward))) return f.bits(NAN);
+  if (f.real(a) == 0) return (toward & f.sign) + 1;
+  return (f.real(toward) > f.real(a)) == (f.real(a) > 0) ? a + 1 : a - 1;
+}
 bool is_zero(F, Bits a) { return a == 0; }
 
 // Casts.
@@ -176,8 +182,7 @@ DType partner_of(DType dtype) {
   return dtype == int32 ? float32 : uint64;
 }
 
-std::vector<Primitive> make_primitives() {
-  constexpr Types kShortFloats = kFloats & ~type_bit(DType::float64);
+std::vector<Primitive> make_basic_primitives() {
   using enum DType;
   return {
       {"and", "ab", kLogic, binary<bitwise_and>, each<both>},
@@ -220,13 +225,13 @@ std::vector<Primitive> make_primitives() {
       {"ceil", "a", kFloats, unary<ceil>, each<ceiled>},
       {"trunc", "a", kFloats, unary<trunc>, each<truncated>},
       {"round", "a", kFloats, unary<round>, each<rounded>},
-      {"exp", "a", kShortFloats, unary<exp>},
-      {"log", "a", kShortFloats, unary<log>},
-      {"sin", "a", kShortFloats, unary<sin>},
-      {"cos", "a", kShortFloats, unary<cos>},
-      {"tanh", "a", kShortFloats, unary<tanh>},
-      {"erf", "a", kShortFloats, unary<erf>},
-      {"pow", "ab", kShortFloats, binary<pow>},
+      {"exp", "a", kFloats, unary<exp>},
+      {"log", "a", kFloats, unary<log>},
+      {"sin", "a", kFloats, unary<sin>},
+      {"cos", "a", kFloats, unary<cos>},
+      {"tanh", "a", kFloats, unary<tanh>},
+      {"erf", "a", kFloats, unary<erf>},
+      {"pow", "ab", kFloats, binary<pow>},
       {"bitcast", "a", kNumbers, [](Arrays x) { return bitcast(x[0], partner_of(x[0].dtype())); },
        [](Columns x) { return Column{partner_of(x[0].dtype), x[0].elements}; }},
       cast<bool_>(),
@@ -245,7 +250,80 @@ std::vector<Primitive> make_primitives() {
   };
 }
 
+// A Column is real. So a and b are the parts of a complex operand, c and d those of a second one,
+// and p chooses the part of the result.
+
+constexpr Types kParts = types_from(DType::float32, DType::float64);
+
+Array chosen_part(const Array& p, const Array& z) { return where(p, real(z), imag(z)); }
+
+template <Array (*kFunction)(const Array&)>
+Primitive of_complex(const std::string& name) {
+  return {"complex_" + name, "pab", kParts,
+          [](Arrays x) { return chosen_part(x[0], kFunction(make_complex(x[1], x[2]))); }};
+}
+
+template <Array (*kFunction)(const Operand&, const Operand&)>
+Primitive of_two_complex(const std::string& name) {
+  return {"complex_" + name, "pabcd", kParts, [](Arrays x) {
+            return chosen_part(x[0], kFunction(make_complex(x[1], x[2]), make_complex(x[3], x[4])));
+          }};
+}
+
+std::vector<Primitive> make_primitives() {
+  std::vector<Primitive> all = basic_primitives();
+  const std::vector<Primitive> composed = {
+      {"nextafter", "ab", kFloats, binary<nextafter>, each<neighbour>},
+      {"expm1", "a", kFloats, unary<expm1>},
+      {"log1p", "a", kFloats, unary<log1p>},
+      {"log2", "a", kFloats, unary<log2>},
+      {"log10", "a", kFloats, unary<log10>},
+      {"tan", "a", kFloats, unary<tan>},
+      {"asin", "a", kFloats, unary<asin>},
+      {"acos", "a", kFloats, unary<acos>},
+      {"atan", "a", kFloats, unary<atan>},
+      {"sinh", "a", kFloats, unary<sinh>},
+      {"cosh", "a", kFloats, unary<cosh>},
+      {"asinh", "a", kFloats, unary<asinh>},
+      {"acosh", "a", kFloats, unary<acosh>},
+      {"atanh", "a", kFloats, unary<atanh>},
+      {"atan2", "ab", kFloats, binary<atan2>},
+      {"hypot", "ab", kFloats, binary<hypot>},
+      {"logaddexp", "ab", kFloats, binary<logaddexp>},
+      of_two_complex<multiply>("mul"),
+      of_two_complex<divide>("divide"),
+      of_two_complex<pow>("pow"),
+      of_complex<sign>("sign"),
+      of_complex<sqrt>("sqrt"),
+      of_complex<exp>("exp"),
+      of_complex<expm1>("expm1"),
+      of_complex<log>("log"),
+      of_complex<log1p>("log1p"),
+      of_complex<log2>("log2"),
+      of_complex<log10>("log10"),
+      of_complex<sin>("sin"),
+      of_complex<cos>("cos"),
+      of_complex<tan>("tan"),
+      of_complex<asin>("asin"),
+      of_complex<acos>("acos"),
+      of_complex<atan>("atan"),
+      of_complex<sinh>("sinh"),
+      of_complex<cosh>("cosh"),
+      of_complex<tanh>("tanh"),
+      of_complex<asinh>("asinh"),
+      of_complex<acosh>("acosh"),
+      of_complex<atanh>("atanh"),
+  };
+  all.insert(all.end(), composed.begin(), composed.end());
+  return all;
+}
+
 }  // namespace
+
+const std::vector<Primitive>& basic_primitives() {
+  static const std::vector<Primitive> kPrimitives = make_basic_primitives();
+  return kPrimitives;
+}
 
 const std::vector<Primitive>& primitives() {
   static const std::vector<Primitive> kPrimitives = make_primitives();

@@ -106,7 +106,7 @@ class Writer {
   }
 
   void add_primitive() {
-    const Primitive& primitive = primitives()[below(std::ssize(primitives()))];
+    const Primitive& primitive = basic_primitives()[below(std::ssize(basic_primitives()))];
     if (primitive.name == "to_float64" && (types_ & type_bit(DType::float64)) == 0) return;
     cast_into(primitive.types);
     std::vector<Step> operands;

@@ -21,6 +21,8 @@ struct Primitive {
 };
 
 const std::vector<Primitive>& primitives();
+/// Those that random programs draw from. The others are only longer formulas of the same few.
+const std::vector<Primitive>& basic_primitives();
 const Primitive& primitive_named(std::string_view name);
 
 /// What the primitive must give.

@@ -24,7 +24,7 @@ constexpr int64_t kPadding = 16;
 int64_t padded(int64_t bytes) { return (bytes + kPadding - 1) / kPadding * kPadding; }
 
 void check_dtype(DType dtype, const Shape& shape) {
-  if (dtype != DType::float64) return;
+  if (real_dtype(dtype) != DType::float64) return;
   throw Error(ErrorKind::type,
               fmt::format("export: WebGPU has no float64, and the program has such an array, of "
                           "shape {}.",

@@ -23,16 +23,18 @@ export class SamebitsError extends Error {
 
 // Arrays
 
-/** The half types travel as their bits. */
+/** The half types travel as their bits, and a complex number as its two parts. */
 const TYPED_ARRAYS = new Map(Object.entries({
   bool: Uint8Array,
   int8: Int8Array, int16: Int16Array, int32: Int32Array, int64: BigInt64Array,
   uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, uint64: BigUint64Array,
   float16: Uint16Array, bfloat16: Uint16Array, float32: Float32Array, float64: Float64Array,
+  complex64: Float32Array, complex128: Float64Array,
 }));
 
 const sizeOf = (shape) => shape.reduce((size, extent) => size * extent, 1);
-const byteCount = ({ dtype, shape }) => sizeOf(shape) * TYPED_ARRAYS.get(dtype).BYTES_PER_ELEMENT;
+const lengthOf = ({ dtype, shape }) => sizeOf(shape) * (dtype.startsWith("complex") ? 2 : 1);
+const byteCount = (type) => lengthOf(type) * TYPED_ARRAYS.get(type.dtype).BYTES_PER_ELEMENT;
 const roundUp = (count, unit) => Math.ceil(count / unit) * unit;
 /** As Python prints it: "float32 (2, 3)", "bool (5,)". */
 const typeText = ({ dtype, shape }) =>
@@ -53,10 +55,10 @@ function bytesOf(array, name) {
     throw new SamebitsError("input", `${name} has dtype ${dtype}, but its data is ${found}.`,
       `give its data as ${type.name}.`);
   }
-  if (data.length !== sizeOf(shape)) {
+  if (data.length !== lengthOf(array)) {
     throw new SamebitsError("input",
       `${name} is ${typeText(array)}, but its data has ${data.length} elements.`,
-      `give it ${sizeOf(shape)} elements, in row-major order.`);
+      `give it ${lengthOf(array)} elements, in row-major order.`);
   }
   if (data.length === 0) return new Uint8Array(0);
   const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
@@ -375,8 +377,8 @@ class Program {
         throw new SamebitsError("index", "run: an index was out of range in a gather.",
           "keep each index within its axis, for example by clipping it.");
       }
-      return this.outputs.map(({ dtype, shape }, i) => (
-        { dtype, shape, data: new (TYPED_ARRAYS.get(dtype))(results[i], 0, sizeOf(shape)) }));
+      return this.outputs.map((type, i) => (
+        { ...type, data: new (TYPED_ARRAYS.get(type.dtype))(results[i], 0, lengthOf(type)) }));
     } catch (error) {
       if (this.#failure) throw this.#failure;
       if (error instanceof SamebitsError) throw error;

@@ -52,10 +52,10 @@ void require_partwise(const NodeRequest& request) {
     case NodeKind::constant:
     case NodeKind::scalar:
     case NodeKind::view:
-    case NodeKind::gather: return;
+    case NodeKind::gather: break;
     case NodeKind::map:
     case NodeKind::reduce:
-    case NodeKind::scan: return lazy::require_partwise(request.operation, request.dtype);
+    case NodeKind::scan: lazy::require_partwise(request.operation, request.dtype); break;
     default: refuse_complex(request.dtype);
   }
 }

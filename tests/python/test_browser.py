@@ -76,6 +76,7 @@ PROGRAMS: dict[str, tuple[Any, ...]] = {
         sample(0, (3,), "int8"),
         floats(2),
     ),
+    "complex": (lambda z: [z * z + 1j, z.imag], floats(5, 2).view(np.complex64)),
     "no-elements": (lambda x: [x + 1], floats(0, 2)),
     "no-inputs": (lambda: [sb.arange(5)],),
     "chain": (chain, sample(0, (64, 64), "int32")),

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cases
 import gpt2
@@ -11,7 +12,7 @@ import numpy as np
 import operands
 import programs
 import pytest
-from data import assert_same_bits, sample
+from data import assert_same_bits, sample, sample_indices
 
 import samebits as sb
 
@@ -39,9 +40,20 @@ def test_random_programs_have_the_bits_of_the_interpreter(batch):
         )
 
 
-@pytest.mark.parametrize("seed", [357, 382])
-def test_programs_that_a_driver_has_miscompiled(seed):
-    assert programs.check_seed(seed, LOWERINGS) == []
+@pytest.mark.parametrize("name", ["nested_loops", "long_integers"])
+def test_programs_that_a_driver_has_miscompiled(name):
+    """They are kept as text, since a seed's program changes with each new operation."""
+    text = (Path(__file__).with_name("miscompiled") / f"{name}.txt").read_text()
+
+    def digests(device):
+        names = {"sb": sb, "sample": sample, "sample_indices": sample_indices}
+        with sb.default_device(device):
+            exec(text, names)
+        sb.eval(names["outputs"])
+        return [sb.digest(output) for output in names["outputs"]]
+
+    for lowering in LOWERINGS:
+        assert digests(lowering) == digests("reference")
 
 
 def test_the_schedules_have_no_races():
