@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cmath>
+#include <complex>
 #include <limits>
 #include <numbers>
 #include <random>
@@ -129,6 +130,13 @@ TEST_P(EveryDevice, RemaindersAreExactForAnyRatio) {
   const size_t count = is_hardware() ? 200000 : 2000;
   expect_exact_remainders<float, uint32_t>(count);
   expect_exact_remainders<double, uint64_t>(count);
+}
+
+TEST_P(EveryDevice, StdComplexIsAScalarAndAnElement) {
+  using Number = std::complex<float>;
+  const Array z = asarray(std::vector<Number>{{1, 2}, {3, -4}}) * Number(0, 2);
+  EXPECT_EQ(z.to_vector<Number>(), (std::vector<Number>{{-4, 2}, {8, 6}}));
+  EXPECT_EQ(sum(z).item<Number>(), Number(4, 8));
 }
 
 TEST_P(EveryDevice, ScalarsRoundAsArraysDo) {
