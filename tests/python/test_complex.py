@@ -233,6 +233,17 @@ def test_jit_takes_captures_and_returns_complex_arrays():
             assert_same(actual, expected)
 
 
+def test_a_donated_argument_and_an_artifact(tmp_path):
+    z = ordinary(1, (3000,))
+    function = lambda x: x * x + 1j
+    given = sb.asarray(z)
+    assert_same(sb.jit(function, donate_argnums=0)(given), function(sb.asarray(z)))
+    with pytest.raises(ValueError, match="donated"):
+        given.real.tolist()
+    sb.export(function, sb.asarray(z), path=tmp_path / "z.sbp", dynamic={0: [0]})
+    assert_same(sb.load_program(tmp_path / "z.sbp")(z[:77]), function(sb.asarray(z[:77])))
+
+
 def test_a_chain_is_one_kernel_and_a_reshape_is_none():
     z = sb.asarray(ordinary(1, (1000,)))
     assert len(sb.explain(lambda x: abs((x * x + 1j)[::-1] * x).sum(), z).kernels) == 1

@@ -1,5 +1,7 @@
 """The orders of docs/numerics.md, and cases that other compilers got wrong, on every device."""
 
+import math
+
 import numpy as np
 import pytest
 from arithmetic import ordered_dot, ordered_fold, ordered_scan, philox
@@ -140,3 +142,22 @@ def test_a_wrapped_negative_integer_converts_as_unsigned(narrow, wide):
     x = np.array([-1, -100, 4, -7], narrow)
     convert = lambda x: (x + x).astype("uint32").astype(wide).astype("float32")
     assert_same_bits(convert(sb.asarray(x)), convert(x))
+
+
+def test_float64_layers_have_its_precision():
+    x = np.random.default_rng(0).normal(0, 5, (7, 300))
+    weights = np.exp(x.astype(np.longdouble))
+    total = weights.sum(1, keepdims=True)
+    for actual, expected in (
+        (sb.nn.softmax(x), weights / total),
+        (sb.nn.logsumexp(x, axis=1, keepdims=True), np.log(total)),
+        (sb.nn.cross_entropy(x, [0] * 7), (np.log(total) - x[:, :1]).mean()),
+    ):
+        np.testing.assert_allclose(np.asarray(actual), expected, rtol=1e-14)
+
+
+def test_float64_normals_have_the_distribution_and_all_their_bits():
+    x = np.sort(np.asarray(sb.random.normal(sb.random.key(3), 40_000, sb.float64)))
+    below = np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in x])
+    assert abs(below - np.linspace(0, 1, len(x))).max() < 0.01  # Kolmogorov's bound for p = 0.001.
+    assert abs((x.view(np.uint64) & 1).mean() - 0.5) < 0.01
