@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from arithmetic import ordered_dot, ordered_fold, ordered_scan, philox
-from data import assert_same_bits, sample
+from data import assert_same_bits, bits_of, sample
 
 import samebits as sb
 
@@ -144,8 +144,9 @@ def test_a_wrapped_negative_integer_converts_as_unsigned(narrow, wide):
     assert_same_bits(convert(sb.asarray(x)), convert(x))
 
 
-def test_float64_layers_have_its_precision():
-    x = np.random.default_rng(0).normal(0, 5, (7, 300))
+@pytest.mark.parametrize("dtype", ["float64"])
+def test_wide_layers_have_their_precision(dtype):
+    x = np.random.default_rng(0).normal(0, 5, (7, 300)).astype(dtype)
     weights = np.exp(x.astype(np.longdouble))
     total = weights.sum(1, keepdims=True)
     for actual, expected in (
@@ -156,8 +157,9 @@ def test_float64_layers_have_its_precision():
         np.testing.assert_allclose(np.asarray(actual), expected, rtol=1e-14)
 
 
-def test_float64_normals_have_the_distribution_and_all_their_bits():
-    x = np.sort(np.asarray(sb.random.normal(sb.random.key(3), 40_000, sb.float64)))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_normals_have_the_distribution_and_all_their_bits(dtype):
+    x = np.sort(np.asarray(sb.random.normal(sb.random.key(3), 40_000, dtype)))
     below = np.array([math.erfc(-each / math.sqrt(2)) / 2 for each in x])
     assert abs(below - np.linspace(0, 1, len(x))).max() < 0.01  # Kolmogorov's bound for p = 0.001.
-    assert abs((x.view(np.uint64) & 1).mean() - 0.5) < 0.01
+    assert abs((bits_of(x) & 1).mean() - 0.5) < 0.01
