@@ -26,10 +26,13 @@ def median_seconds(work: Callable[[], object], calls: int, batches: int = 51) ->
     return statistics.median(times)
 
 
-def stripped_megabytes(path: Path, flag: str) -> float:
-    with tempfile.NamedTemporaryFile() as copy:
-        subprocess.run(["strip", flag, "-o", copy.name, path], check=True)
-        return os.path.getsize(copy.name) / 1e6
+def print_sizes(build: Path) -> None:
+    with tempfile.TemporaryDirectory() as prefix:
+        install = ["cmake", "--install", str(build), "--prefix", prefix, "--strip"]
+        subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
+        for path in sorted(Path(prefix).rglob("*")):
+            if path.is_file() and path.name in ("libsamebits.a", "samebits"):
+                print(f"{path.name}, installed and stripped: {path.stat().st_size / 1e6:.1f} MB")
 
 
 def chain(x: sb.Array) -> sb.Array:
@@ -41,8 +44,8 @@ def chain(x: sb.Array) -> sb.Array:
 
 def main(build: Path) -> None:
     program = build / "overhead"
-    for path, flag in ((build / "libsamebits.a", "--strip-unneeded"), (build / "samebits", "-s")):
-        print(f"{path.name}, stripped: {stripped_megabytes(path, flag):.1f} MB")
+    if (build / "cmake_install.cmake").exists():
+        print_sizes(build)
     process = median_seconds(lambda: subprocess.run([program, "once"], check=True), 1)
     print(f"a process with one CPU result, start to end: {1e3 * process:.1f} ms")
     for device in sb.devices():
