@@ -59,6 +59,15 @@ def test_integer_division_floors_and_never_signals(array):
     assert_values(a // array(0, sb.int32), [0, 0], "int32")
 
 
+def test_the_magnitude_of_nan_is_not_ordered(array, device):
+    for dtype in ["float32"] if device == "webgpu" else ["float32", "float64"]:
+        x = abs(array([nan, -2.0], dtype))
+        for holds in (x >= 0, x > -1, -x <= 0, x <= inf, ~(x < 0) & (x >= sb.zeros_like(x))):
+            assert holds.tolist() == [False, True]
+        (kernel, *_) = sb.explain(lambda y: abs(y) >= 0, x).kernels or [None]
+        assert kernel is None or "abs.f" not in kernel.source
+
+
 def test_shifts_past_the_width(array):
     assert_values(array([5] * 19, sb.int32) << 32, [0] * 19, "int32")
     assert_values(array(-8, sb.int32) >> 40, -1, "int32")

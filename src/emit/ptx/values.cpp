@@ -202,6 +202,12 @@ std::vector<bool> only_computed_with(const Stage& stage) {
     const bool compares = reader.dtype == DType::bool_ && reader.operation != Operation::select;
     if (reader.opcode == Opcode::map &&
         (compares || is_float_arithmetic(reader.operation, reader.dtype))) {
+      // ptxas takes the result of `abs` to be at least zero, even if it is NaN.
+      const bool orders =
+          reader.operation == Operation::less || reader.operation == Operation::less_equal;
+      for (const ValueId operand : std::span(reader.operands).first(orders ? 2 : 0)) {
+        if (stage.instructions[operand].operation == Operation::absolute) result[operand] = false;
+      }
       continue;
     }
     for (const ValueId operand : reader.operands) {

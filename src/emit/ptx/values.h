@@ -15,7 +15,7 @@ void emit_test(Frame& frame, ValueId id);
 void emit_exchange(Frame& frame, ValueId id);
 void emit_bound(Frame& frame, ValueId id);
 
-/// For each value, whether all its readers are arithmetic or comparisons.
+/// For each value, whether all its readers are arithmetic, or comparisons that ptxas gets right.
 std::vector<bool> only_computed_with(const Stage& stage);
 
 }  // namespace samebits::ptx
