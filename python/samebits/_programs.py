@@ -58,7 +58,7 @@ def _open_axes(
         raise ArgumentTypeError(
             message(f"export: dynamic is {dynamic!r}.", "give a dict such as {0: [0]}.")
         )
-    found = {}
+    found: dict[int, Sequence[int]] = {}
     for key, axes in dynamic.items():
         name = parameters[key] if isinstance(key, int) and 0 <= key < len(parameters) else key
         positions = [i for i, each in enumerate(inputs) if f"{each}.".startswith(f"{name}.")]
