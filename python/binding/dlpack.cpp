@@ -178,15 +178,17 @@ Array borrow(const Tensor& tensor, Device device, bool may_copy,
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent <= 0; })) {
     return without_gil([&] { return zeros(shape, dtype, device); });
   }
-  const std::vector<int64_t> strides =
-      tensor.strides == nullptr ? dense_strides(shape)
-                                : std::vector(tensor.strides, tensor.strides + tensor.ndim);
+  std::vector<int64_t> strides = tensor.strides == nullptr
+                                     ? dense_strides(shape)
+                                     : std::vector(tensor.strides, tensor.strides + tensor.ndim);
+  const auto size = static_cast<int64_t>(size_of(dtype));
   int64_t before = 0;
   int64_t after = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
+    // Addresses wrap, and CuPy relies on that: it divides a negative stride as an unsigned one.
+    strides[axis] = static_cast<int64_t>(static_cast<uint64_t>(strides[axis]) * size) / size;
     (strides[axis] < 0 ? before : after) += std::abs(strides[axis]) * (shape[axis] - 1);
   }
-  const auto size = static_cast<int64_t>(size_of(dtype));
   std::byte* start = static_cast<std::byte*>(tensor.data) + tensor.byte_offset - (before * size);
   const auto excess =
       static_cast<int64_t>(reinterpret_cast<uintptr_t>(start) % alignment_of(device, dtype));

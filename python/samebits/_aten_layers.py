@@ -72,12 +72,11 @@ def _(x: Array, weight: Any, bias: Any, mean: Array, variance: Array, _: float, 
     return result if bias is None else result + _per_channel(bias, x.ndim), None, None
 
 
-def _attention_by_formula(q: Array, k: Array, v: Array, mask: Any, scale: float | None) -> Array:
-    k, v = (sb.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
+def _attention_weights(q: Array, k: Array, mask: Any, scale: float | None) -> Array:
     scores = (q @ k.mT) * (q.shape[-1] ** -0.5 if scale is None else scale)
     if mask is not None:
         scores = sb.where(mask, scores, -math.inf) if mask.dtype is sb.bool else scores + mask
-    return sb.where((scores == -math.inf).all(-1, keepdims=True), 0, sb.nn.softmax(scores)) @ v
+    return sb.where((scores == -math.inf).all(-1, keepdims=True), 0, sb.nn.softmax(scores))
 
 
 @lowers("samebits.attention")
@@ -115,11 +114,63 @@ def _(
         hidden = False if mask is None or mask.dtype is sb.bool else -math.inf
         mask = seen if mask is None else sb.where(seen, mask, hidden)
     if q.dtype is sb.float64:
-        return _attention_by_formula(q, k, v, mask, scale)
+        k, v = (sb.repeat(x, heads // shared, 1) for x in (k, v))
+        return _attention_weights(q, k, mask, scale) @ v
     result = sb.nn.attention(q, k, v, mask, scale=scale)
     if mask is None or mask.dtype is sb.bool:
         return result
     return sb.where((mask == -math.inf).all(-1, keepdims=True), 0, result)
+
+
+@lowers("_native_multi_head_attention")
+def _multi_head_attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    _: int,
+    heads: int,
+    weights: Array,
+    biases: Array,
+    projection: Array,
+    bias: Array,
+    hidden: Array | None = None,
+    needs_weights: bool = True,
+    averages: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Array, Array | None]:
+    """What `nn.MultiheadAttention` calls in inference. A mask of type 1 is (batch, key)."""
+    q, k, v = (
+        (x @ w.T + b).reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+        for x, w, b in zip(
+            (query, key, value), sb.split(weights, 3), sb.split(biases, 3), strict=True
+        )
+    )
+    mask = None if hidden is None else (hidden[:, None, None] if mask_type == 1 else hidden) == 0
+    shares = _attention_weights(q, k, mask, None)
+    mixed = shares @ v if q.dtype is sb.float64 else sb.nn.attention(q, k, v, mask)
+    result = mixed.swapaxes(1, 2).reshape(query.shape) @ projection.T + bias
+    return result, (shares.mean(1) if averages else shares) if needs_weights else None
+
+
+@lowers("_transformer_encoder_layer_fwd")
+def _(x: Array, *options: Any) -> Array:
+    """What `nn.TransformerEncoderLayer` calls in inference."""
+    use_gelu, norm_first, eps = options[6:9]
+    up, up_bias, down, down_bias = options[13:17]
+    hidden, mask_type = (*options[17:], None, None)[:2]
+
+    def attend(y: Array) -> Array:
+        return _multi_head_attention(y, y, y, *options[:6], hidden, False, False, mask_type)[0]
+
+    def feed_forward(y: Array) -> Array:
+        return (sb.nn.gelu if use_gelu else sb.nn.relu)(y @ up.T + up_bias) @ down.T + down_bias
+
+    for block, (weight, bias) in ((attend, options[9:11]), (feed_forward, options[11:13])):
+        if norm_first:
+            x = x + block(sb.nn.layer_norm(x, weight, bias, eps))
+        else:
+            x = sb.nn.layer_norm(x + block(x), weight, bias, eps)
+    return x
 
 
 def _for_each_axis(rank: int, *lists: Sequence[int]) -> list[list[int]]:

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.fx.node import map_arg
 
 import samebits as sb
@@ -62,6 +63,9 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch's formulas, for the operators that have no lowering."""
     more = get_decompositions([getattr(torch.ops.aten, name) for name in _aten_layers.DECOMPOSED])
     table = {**core_aten_decompositions(), **more}
+    table[torch.ops.aten.cudnn_grid_sampler.default] = lambda image, grid: torch.grid_sampler_2d(
+        image, grid, 0, 0, True
+    )
     return {op: formula for op, formula in table.items() if _aten.lowering_of(op) is None}
 
 
@@ -97,6 +101,8 @@ class _Sizes:
         if isinstance(number, int | float):
             return number
         if self._symbols is None:
+            if number.node.hint is None:
+                raise _aten.refusal("a size that depends on data")
             return number.node.hint
         expression = number.node.expr
         if expression not in self._known:
@@ -155,7 +161,9 @@ def _require_support(graph: Any) -> None:
         try:
             if not is_known:
                 raise _aten.refusal("")
-            _compute(node, sizes.stand_in, sizes)
+            operands = [operand.meta.get("val") for operand in node.all_input_nodes]
+            if not free_unbacked_symbols(operands):  # Or the operator that made those is named.
+                _compute(node, sizes.stand_in, sizes)
         except sb.Error as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             failures.add(f"{node.target} ({cause})" if cause else str(node.target))

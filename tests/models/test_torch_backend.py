@@ -177,6 +177,27 @@ def test_a_transformer_layer_runs_in(dtype, normal, device):
     )
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fused_layers_of_inference_run(norm_first, normal, device):
+    options = {"batch_first": True, "norm_first": norm_first, "device": device}
+    layer = nn.TransformerEncoderLayer(
+        16, 2, 32, 0.1, "gelu" if norm_first else "relu", **options
+    ).eval()
+    padding = torch.arange(5, device=device) > torch.tensor([[4], [2]], device=device)
+
+    def function(x):
+        later = torch.ones(5, 5, dtype=torch.bool, device=device).triu(1)
+        results = layer(x), layer(x, later), layer(x, src_key_padding_mask=padding)
+        return *results, *layer.self_attn(x, x, x, padding, average_attn_weights=norm_first)
+
+    assert_like_eager(function, normal(2, 5, 16))
+
+
+def test_a_shape_that_depends_on_data_is_refused(normal):
+    with pytest.raises(RuntimeError, match=r"operators:\n.*index.*depends on data\)\nFix"):
+        compiled(lambda x: x[x > 0] * 2)(normal(5))
+
+
 def test_attention_skips_a_long_padding_on_the_left(normal):
     mask = normal(1, 300)
     mask[:, :280] = -torch.inf
@@ -254,9 +275,14 @@ def test_a_token_out_of_range_is_an_error(position, normal, device):
         compiled(F.embedding)(torch.tensor([0, position], device=device), normal(4, 3))
 
 
-def test_the_assertions_of_a_graph_are_checked(device):
-    with pytest.raises(ValueError, match="assertion of the model failed"):
-        compiled(F.one_hot)(torch.tensor([0, 4], device=device), 4)
+def test_the_assertions_of_a_graph_are_checked(normal):
+    def function(x):
+        torch._assert_async((x > 0).all(), "not positive")
+        return x.log()
+
+    assert_like_eager(function, normal(50).exp())
+    with pytest.raises(ValueError, match="not positive"):
+        compiled(function)(normal(50))
 
 
 def test_a_forward_pass_needs_no_no_grad_but_has_no_gradient(normal, device):
