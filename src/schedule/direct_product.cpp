@@ -3,6 +3,7 @@
 /// second stage adds them.
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "algebra/index.h"
 #include "graph/orders.h"
@@ -19,11 +20,26 @@ struct DirectPlan {
   Layout layout;
   AxisId lead = kNone;
   bool packs = false;
+  bool packs_rows = false;
   bool splits = false;
 };
 
 bool is_replayed(const Analysis& analysis, const Product& product) {
   return analysis.nest.expressions[product.dot].tier != Tier::exact;
+}
+
+/// Whether an element takes index arithmetic of its own, as that of a convolution's window does.
+bool is_scattered(const Analysis& analysis, ExpressionId id) {
+  const Expression& expression = analysis.nest.expressions[id];
+  const auto is_quotient = [&](const FormulaTerm& term) {
+    return term.kind == AtomKind::quotient &&
+           (axes_of(analysis.nest, {.terms = {term}}) & axis_bit(analysis.row)) != 0;
+  };
+  if (!analysis.depends(id, analysis.row)) return false;
+  return !expression.guard.empty() || std::ranges::any_of(expression.formula.terms, is_quotient) ||
+         std::ranges::any_of(expression.operands, [&](ExpressionId operand) {
+           return operand != kNone && is_scattered(analysis, operand);
+         });
 }
 
 /// The unrolled steps along the contracted axis, so that they need no mask if that is possible.
@@ -107,7 +123,10 @@ void lay_out_cpu(const Analysis& analysis, const Product& product, DirectPlan& p
   layout.add_bits(plan.lead, unrolled, bits_for(std::min<int64_t>(vectors, 8) + 1) - 1);
   if (rows != kNone) layout.add(rows, unrolled, tile_rows);
   if (plan.packs) {
-    const int64_t panels = kPanelBytes / size / layout.span(plan.lead);
+    // Packed rows serve all of a task's columns, so it takes as many as the cache holds.
+    plan.packs_rows = is_scattered(analysis, product.rows().expression);
+    const int64_t bytes = (plan.packs_rows && analysis.most(row) <= 1280 ? 2 : 1) * kPanelBytes;
+    const int64_t panels = bytes / size / layout.span(plan.lead);
     layout.add(plan.lead, loop, std::min(panels, layout.remaining(plan.lead)));
     // A task takes as many rows as leaves each thread several tasks.
     const double others = layout.parallel_tiles() /
@@ -178,6 +197,46 @@ class Panel {
   AxisId columns_;
   int64_t width_ = 1;
   int64_t tiles_ = 1;
+  uint32_t region_ = kNone;
+};
+
+/// The other factor's part for one register tile, with dimensions (contracted axis, row). It is
+/// filled with the lanes along the contracted axis.
+class RowPanel {
+ public:
+  RowPanel(StageBuilder& builder, const Factor& factor, AxisId columns, Point point)
+      : builder_(builder), factor_(factor) {
+    const AxisId row = builder.analysis.row;
+    const int64_t lanes = builder.analysis.profile.lanes;
+    const int64_t steps = ceil_quotient(builder.layout.span(row), lanes);
+    for (const Digit& digit : builder.layout.digits[factor.axis]) {
+      if (digit.kind == unrolled) rows_ = {digit};
+    }
+    Digits dimensions = {{.extent = steps * lanes}};
+    dimensions.insert(dimensions.end(), rows_.begin(), rows_.end());
+    region_ = builder.add_region(
+        Space::shared, builder.analysis.nest.expressions[factor.expression].dtype, dimensions);
+    point[row] = part_within(std::exchange(point[columns], {}), {.extent = lanes});
+    builder.open_loop(row, {loop, steps, lanes}, point[row]);
+    builder.write(region_, builder.value(factor.expression, point), cell_at(point));
+    builder.close_loops();
+    builder.barrier();
+  }
+
+  ValueId read(const Point& point) {
+    return builder_.read(region_, factor_.expression, cell_at(point));
+  }
+
+ private:
+  [[nodiscard]] std::vector<Affine> cell_at(const Point& point) const {
+    std::vector<Affine> cell = cell_of(rows_);
+    cell.insert(cell.begin(), point[builder_.analysis.row]);
+    return cell;
+  }
+
+  StageBuilder& builder_;
+  const Factor& factor_;
+  Digits rows_;
   uint32_t region_ = kNone;
 };
 
@@ -255,18 +314,23 @@ void generate_direct_product(const Analysis& analysis, const Product& product, b
 
   StageBuilder builder(analysis, kernel, plan.layout, plan.lead);
   std::optional<Panel> panel;
+  std::optional<RowPanel> row_panel;
   Point point = builder.point();
-  int loops = 0;
+  int row_loops = 0;
+  int column_loops = 0;
   if (plan.packs) {
     panel.emplace(builder, product, plan.lead);
-    loops += builder.open_loops(product.rows().axis, point);
-    loops += builder.open_loops(plan.lead, point);
+    row_loops = builder.open_loops(product.rows().axis, point);
+    if (plan.packs_rows) row_panel.emplace(builder, product.rows(), plan.lead, point);
+    column_loops = builder.open_loops(plan.lead, point);
   }
   const auto source = [&](size_t side) -> FactorSource {
     const ExpressionId factor = product.factors.at(side).expression;
-    if (!panel || side != product.wide) return computed(builder, product.dot, factor);
-    return [&, factor](const Point& inner) {
-      return builder.padded(panel->read(inner), factor, product.dot, inner);
+    const bool is_wide = side == product.wide;
+    if (is_wide ? !panel : !row_panel) return computed(builder, product.dot, factor);
+    return [&, factor, is_wide](const Point& inner) {
+      return builder.padded(is_wide ? panel->read(inner) : row_panel->read(inner), factor,
+                            product.dot, inner);
     };
   };
   const ValueId total = contract(builder, product.dot, builder.layout.digits[analysis.row], point,
@@ -278,7 +342,9 @@ void generate_direct_product(const Analysis& analysis, const Product& product, b
     return;
   }
   store_product(builder, product, point, total);
-  builder.close_loops(loops);
+  builder.close_loops(column_loops);
+  if (row_panel) builder.barrier();
+  builder.close_loops(row_loops);
   builder.commit();
 }
 
