@@ -190,7 +190,9 @@ def test_the_fused_layers_of_inference_run(norm_first, normal, device):
         results = layer(x), layer(x, later), layer(x, src_key_padding_mask=padding)
         return *results, *layer.self_attn(x, x, x, padding, average_attn_weights=norm_first)
 
-    assert_like_eager(function, normal(2, 5, 16))
+    # On a GPU, PyTorch's fused layer approximates GELU by tanh.
+    is_approximate = norm_first and device == "cuda"
+    assert_like_eager(function, normal(2, 5, 16), tolerance=1e-3 if is_approximate else 2e-5)
 
 
 def test_a_shape_that_depends_on_data_is_refused(normal):
