@@ -34,8 +34,8 @@ struct Loan {
     if (!release) return;
     try {
       if (context.opened_at_fork == fork_count()) context.backend->synchronize();
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): a device that has failed reads nothing.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // A device that has failed reads nothing.
     }
     release();
   }

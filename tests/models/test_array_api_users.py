@@ -1,5 +1,9 @@
 """SciPy, scikit-learn and einops compute on our arrays, and agree with NumPy."""
 
+import os
+
+os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is first imported.
+
 import einops.array_api as einops
 import numpy as np
 import pytest
