@@ -17,6 +17,8 @@ size_t alignment_of(Device device, DType dtype);
 
 /// An array on the caller's row-major elements, without a copy. A bool must be 0 or 1.
 ///
+/// Donating the array to `jit` lets samebits write the memory. Otherwise it only reads it.
+///
 /// The memory must not change while work may read it. `release` is called, on any thread, once no
 /// array and no work needs it; if `from_memory` throws, it is not. Without one, keep the memory
 /// until the arrays that depend on it have been evaluated and the device's work has ended.
@@ -33,8 +35,13 @@ std::shared_ptr<const void> memory_of(const Array& x);
 /// Calls `function` so that its kernels write each result to the caller's memory, which must have
 /// the result's size, lie on its device and overlap nothing else of the call. Returns the results
 /// as `from_memory` would. Pass a function from `jit`, or each call traces it again.
+///
+/// If the function has indices that come from data, this waits for the device, and throws if one
+/// was out of range. Without `checks_indices` it never waits, and only reading a returned array
+/// throws.
 std::vector<Array> run_into(const Function& function, const std::vector<Array>& arguments,
-                            const std::vector<std::span<std::byte>>& destinations);
+                            const std::vector<std::span<std::byte>>& destinations,
+                            bool checks_indices = true);
 
 /// A `CUstream` or a `cudaStream_t`. Null is CUDA's default stream.
 using Stream = void*;

@@ -15,7 +15,7 @@ namespace samebits {
 
 struct ExportOptions {
   /// For the position of an argument, the axes whose extents stay open. The function is then called
-  /// at some hundreds of sizes, and must depend on nothing but its arguments.
+  /// at some thousands of sizes, and must depend on nothing but its arguments.
   std::map<size_t, std::vector<int>> dynamic;
   /// By default "input0", "input1" and "output0", "output1".
   std::vector<std::string> input_names;

@@ -248,8 +248,14 @@ class ActiveCall {
     });
   }
 
-  /// The same, but what the function raises is an Error, which tells the library that it does not
-  /// take those shapes. An interrupt stays as it is.
+  /// Runs Python code from within the library.
+  template <typename Work>
+  static void with_gil(const Work& work) {
+    innermost()->released_.with_gil(work);
+  }
+
+  /// The same as `trace`, but what the function raises is an Error, which tells the library that it
+  /// does not take those shapes. An interrupt stays as it is.
   static std::vector<Array> probe(const std::vector<Array>& inputs) {
     try {
       return trace(inputs);
@@ -388,12 +394,16 @@ nb::object tune_call(nb::handle function, nb::handle positional, nb::handle keyw
 }
 
 /// The function's results, with the type Array for each array, and the inputs that it assigns to.
+nb::tuple fields_of(const Outcome& outcome) {
+  return nb::make_tuple(outcome.results,
+                        to_python(Shape(outcome.assigned.begin(), outcome.assigned.end())));
+}
+
 nb::tuple outcome_of(nb::handle function, nb::handle positional) {
   Outcome outcome;
   with_call(function, positional, nb::dict(), outcome,
             [](const auto& arrays) { return detail::trace(ActiveCall::trace, arrays), true; });
-  return nb::make_tuple(outcome.results,
-                        to_python(Shape(outcome.assigned.begin(), outcome.assigned.end())));
+  return fields_of(outcome);
 }
 
 nb::list prove_call(nb::handle function, nb::handle positional, nb::handle device,
@@ -419,7 +429,8 @@ nb::list prove_call(nb::handle function, nb::handle positional, nb::handle devic
 }
 
 void export_call(nb::handle function, nb::handle positional, const nb::bytes& path,
-                 nb::handle target, nb::handle dynamic, const nb::tuple& texts) {
+                 nb::handle target, nb::handle dynamic, const nb::tuple& texts,
+                 nb::handle check_outcome) {
   const Call context{.name = "export", .arguments = {}};
   const std::string file(path.c_str(), path.size());
   const std::string name = convert(target, context, As<std::string>{});
@@ -429,8 +440,13 @@ void export_call(nb::handle function, nb::handle positional, const nb::bytes& pa
   for (const auto [position, axes] : nb::borrow<nb::dict>(dynamic))
     options.dynamic[nb::cast<size_t>(position)] = convert(axes, context, As<std::vector<int>>{});
   Outcome outcome;
+  const auto probe = [&](const std::vector<Array>& inputs) {
+    std::vector<Array> outputs = ActiveCall::probe(inputs);
+    ActiveCall::with_gil([&] { check_outcome(*fields_of(outcome)); });
+    return outputs;
+  };
   with_call(function, positional, nb::dict(), outcome, [&](const auto& arrays) {
-    return export_program(ActiveCall::probe, arrays, file, name, options), true;
+    return export_program(probe, arrays, file, name, options), true;
   });
 }
 
@@ -445,7 +461,7 @@ void define_tracing(nb::module_& module) {
   module.def("tune", tune_call);
   module.def("outcome_of", outcome_of);
   module.def("export", export_call, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg());
+             nb::arg(), nb::arg());
 }
 
 }  // namespace samebits::python

@@ -41,6 +41,12 @@ def _is_input(leaf: object) -> bool:
     return isinstance(leaf, Array | np.ndarray)
 
 
+def _identity(leaf: object) -> str:
+    """What tells an argument that is compiled in from others, and is the same in every process."""
+    text = repr(leaf)
+    return text if " at 0x" not in text else getattr(leaf, "__qualname__", type(leaf).__qualname__)
+
+
 def _parameter_names(function: Callable[..., object], count: int) -> list[str]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
@@ -111,8 +117,8 @@ def export(
 
     The program's inputs are the arrays in `args`, in order. Its outputs are the arrays in the
     result, and then the arguments that the function assigns to. `dynamic` maps the position or the
-    name of an argument to the axes whose extents stay open. The function is then called at some
-    hundreds of sizes.
+    name of an argument to the axes whose extents stay open. The function is then called at a few
+    thousand sizes.
     """
     _require_callable("export", function)
     file = _encoded_path("export", path)
@@ -125,14 +131,25 @@ def export(
     outputs += [f"{inputs[position]} (assigned)" for position in assigned]
     notes = {
         "parameters": parameters,
-        "fixed": {name: repr(leaf) for name, leaf in leaves if isinstance(leaf, _PLAIN)},
+        "fixed": {name: _identity(leaf) for name, leaf in leaves if not _is_input(leaf)},
         "results": _encode(results),
         "assigned": assigned,
     }
     axes = {} if dynamic is None else _open_axes(dynamic, parameters, inputs)
-    _core.export(
-        function, args, file, target, axes, (inputs, outputs, json.dumps({"python": notes}))
-    )
+    expected = repr((notes["results"], assigned))
+
+    def check_outcome(results: object, assigned: object) -> None:
+        if axes and repr((_encode(results), assigned)) != expected:
+            raise ArgumentError(
+                message(
+                    "export: an open size changes more than the function's arrays: a number or a "
+                    "key in its result, or the arguments that it assigns to.",
+                    "return such a number as an array, with `full`, or leave that size fixed.",
+                )
+            )
+
+    texts = inputs, outputs, json.dumps({"python": notes})
+    _core.export(function, args, file, target, axes, texts, check_outcome)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -198,19 +215,22 @@ class Program:
                 [(parameter, argument)] if parameter in names else _leaves(argument, parameter)
             )
         known = {*names, *self._fixed}
-        missing = [name for name in names if name not in given]
-        unknown = [name for name, leaf in given.items() if name not in known and _is_input(leaf)]
+        # An argument that is compiled in may be left out, but only as a whole.
+        passed = tuple(f"{name}." for name in [*parameters[: len(args)], *kwargs])
+        wanted = [*names, *(name for name in self._fixed if name.startswith(passed))]
+        missing = [name for name in wanted if name not in given]
+        unknown = [name for name in given if name not in known]
         if missing or unknown:
             raise ArgumentTypeError(
                 message(
-                    f"the program lacks an array for {missing[:8]}."
+                    f"the program lacks a value for {missing[:8]}."
                     if missing
                     else f"the program has no input {unknown[:8]}.",
                     "pass arguments like those of the export; `inputs` lists them.",
                 )
             )
         for name in given.keys() & self._fixed.keys():
-            if repr(given[name]) != self._fixed[name]:
+            if _identity(given[name]) != self._fixed[name]:
                 raise ArgumentError(
                     message(
                         f"the program has {name} = {self._fixed[name]} compiled in, and was given "
@@ -228,9 +248,13 @@ class Program:
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         given = self._by_name(args, kwargs)
         for name in self._assigned:
-            if not isinstance(given[name], Array):
+            target = given[name]
+            if not isinstance(target, Array) or sum(x is target for x in given.values()) > 1:
                 raise ArgumentTypeError(
-                    message(f"the program assigns to {name!r}.", "pass asarray(x) for it.")
+                    message(
+                        f"the program assigns to {name!r}, a NumPy array or one passed twice.",
+                        "pass asarray(x) for it.",
+                    )
                 )
         arrays = self._core.call([self._to_array(given[port.name], port) for port in self.inputs])
         arrays.reverse()

@@ -26,7 +26,7 @@ Manifest read_verified(const std::string& path, const io::InputFile& file) {
     return read_manifest(file, read_container(file));
   } catch (const Error& error) {
     std::string_view cause = error.what();
-    if (cause.starts_with("load: ")) throw;
+    if (cause.starts_with("load: ") || cause.starts_with("SAMEBITS_")) throw;
     cause = cause.substr(0, cause.rfind("\nFix: "));
     const bool is_check =
         error.kind() == ErrorKind::rejected || error.kind() == ErrorKind::internal;

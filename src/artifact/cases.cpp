@@ -16,6 +16,9 @@
 namespace samebits::artifact {
 namespace {
 
+/// Enough that a branch on such multiples takes more boxes than there may be.
+constexpr int64_t kMostMultiples = 40;
+
 int64_t value_count(const OpenSize& range) { return ((range.most - range.least) / range.step) + 1; }
 
 Sizes corner_of(const Box& box, unsigned high_sides) {
@@ -49,7 +52,8 @@ class Search {
       : tracer_(tracer),
         inputs_(inputs),
         example_(example_sizes(inputs, box.size())),
-        probes_(box.size()) {
+        probes_(box.size()),
+        pinned_{example_} {
     for (size_t i = 0; i < box.size(); ++i) {
       probes_[i].insert(example_[i]);
       for (int64_t power = 2; power * box[i].step <= box[i].most; power *= 2) {
@@ -71,7 +75,11 @@ class Search {
       cover(std::move(box));
       return;
     }
-    if (!cut(box, far)) refuse();
+    if (cut(box, far)) return;
+    for (const Sizes& point : std::vector(pinned_.begin(), pinned_.end())) {
+      if (contains(box, point) && cut(box, point)) return;
+    }
+    refuse();
   }
 
   std::vector<Case> cases() && {
@@ -86,34 +94,91 @@ class Search {
   }
 
  private:
-  [[noreturn]] static void refuse() {
+  [[noreturn]] void refuse() const {
+    constexpr size_t kMostShown = 8;
+    const std::span shown = std::span(cuts_).first(std::min(cuts_.size(), kMostShown));
     throw Error(
         ErrorKind::value,
-        fmt::format("export: the function's work does not follow its open sizes by a formula, even "
-                    "in {} pieces. It may loop over one, branch on a remainder or on two of them, "
-                    "or make host data or a float from one.",
-                    kMostBoxes),
+        fmt::format(
+            "export: the function's work does not follow its open sizes by a formula, even in {} "
+            "pieces{}. It may loop over a size, branch on a remainder or on two sizes, make host "
+            "data or an unusual float from one, or sort, scatter or call linspace along it.",
+            kMostBoxes,
+            shown.empty() ? "" : fmt::format(": it changes at {} and on", shape_text(shown))),
         "compute with arrays instead (arange, where, fold), or leave that size fixed.");
   }
 
-  const Outcome& outcome_at(const Sizes& sizes) {
-    const auto [entry, is_new] = outcomes_.try_emplace(sizes);
-    if (!is_new) return entry->second;
+  Outcome trace_at(const Sizes& sizes) {
     std::vector<Shape> shapes;
     shapes.reserve(inputs_.size());
     for (const Port& port : inputs_) shapes.push_back(shape_at(port, sizes));
     std::optional<Sketch> sketch = tracer_.try_trace(shapes);
-    Outcome& outcome = entry->second;
-    if (!sketch) return outcome;
-    const auto [form, is_first] = forms_.try_emplace(skeleton_of(*sketch));
-    for_each_number(*sketch,
-                    [&, &form = form, is_first = is_first](int64_t& number, NumberUse use) {
-                      outcome.numbers.push_back(number);
-                      if (is_first) form->second.uses.push_back(use);
-                    });
-    if (is_first) form->second.sketch = std::move(*sketch);
-    outcome.form = &form->second;
+    if (!sketch) return {};
+    const auto [entry, is_new] = forms_.try_emplace(skeleton_of(*sketch));
+    Form& form = entry->second;
+    Outcome outcome{&form};
+    for_each_number(*sketch, [&, is_first = is_new](int64_t& number, NumberUse use) {
+      outcome.numbers.push_back(number);
+      if (is_first) form.uses.push_back(use);
+    });
+    if (is_new) form.sketch = std::move(*sketch);
     return outcome;
+  }
+
+  const Outcome& outcome_at(const Sizes& sizes) {
+    const auto known = outcomes_.find(sizes);
+    return (known != outcomes_.end() ? known : outcomes_.emplace(sizes, trace_at(sizes)).first)
+        ->second;
+  }
+
+  /// Many more points than the probes, for a rule that those have passed: the first values of each
+  /// size, round ones, and multiples of the export's sizes.
+  std::vector<Sizes> sweep_of(const Box& box, size_t nodes) {
+    const int64_t dense =
+        std::clamp<int64_t>((int64_t{1} << 20) / static_cast<int64_t>(nodes), 1024, 4096) /
+        (box.size() == 1 ? 1 : 4);
+    std::vector<Sizes> points;
+    for (size_t size = 0; size < box.size(); ++size) {
+      const int64_t step = box[size].step;
+      std::set<int64_t> values;
+      for (int64_t count = 1; count <= dense; ++count) values.insert(count * step);
+      for (const int64_t unit :
+           {1000, 1024, 5040, 10'000, 100'000, 720'720, 1'000'000, 10'000'000}) {
+        for (int64_t count = 1; count <= kMostMultiples; ++count) values.insert(count * unit);
+      }
+      for (const int64_t value : values) {
+        Sizes point;
+        for (const OpenSize& range : box) {
+          point.push_back(
+              range.least +
+              (range.step * static_cast<int64_t>(random_() % std::min(value_count(range), dense))));
+        }
+        point[size] = value;
+        points.push_back(std::move(point));
+      }
+    }
+    for (int64_t count = 1; count <= kMostMultiples; ++count) {
+      for (int64_t& size : points.emplace_back(example_)) size *= count;
+    }
+    std::erase_if(points, [&](const Sizes& point) { return !contains(box, point); });
+    return points;
+  }
+
+  static bool predicts(const Rule& rule, const Sizes& sizes, const Outcome& outcome) {
+    Numbers numbers = rule.first->numbers;
+    return outcome.form == rule.first->form && artifact::apply(rule.formulas, sizes, numbers) &&
+           numbers == outcome.numbers;
+  }
+
+  /// The first point that fails becomes a probe.
+  bool survives_sweep(const Rule& rule, const Box& box) {
+    for (const Sizes& point : sweep_of(box, rule.first->form->sketch.graph.nodes.size())) {
+      if (predicts(rule, point, trace_at(point))) continue;
+      pinned_.insert(point);
+      for (size_t size = 0; size < box.size(); ++size) probes_[size].insert(point[size]);
+      return false;
+    }
+    return true;
   }
 
   void add_inner_probes(const Box& box) {
@@ -148,6 +213,9 @@ class Search {
       all *= values.size();
     }
     std::set<Sizes> points;
+    for (const Sizes& point : pinned_) {
+      if (contains(box, point)) points.insert(point);
+    }
     for (unsigned sides = 0; sides < 1U << box.size(); ++sides)
       points.insert(corner_of(box, sides));
     for (size_t k = 0; k < (all <= kFew ? all : std::max(longest, kFew)); ++k) {
@@ -217,27 +285,32 @@ class Search {
     add_steps(box, rule.formulas);
     const std::optional<std::vector<Sample>> samples = samples_in(box);
     return samples && std::ranges::all_of(*samples, [&](const Sample& sample) {
-             Numbers numbers = rule.first->numbers;
-             return artifact::apply(rule.formulas, sample.sizes, numbers) &&
-                    numbers == *sample.numbers;
+             return predicts(rule, sample.sizes, outcome_at(sample.sizes));
            });
   }
 
-  /// The formulas are tried on fresh probes, which have had no part in finding them.
+  /// Formulas are tried on fresh points, which have had no part in finding them. A point that fails
+  /// has a part in the next attempt.
   bool accept(const Box& box) {
-    auto rule =
-        std::ranges::find_if(rules_, [&](const Rule& known) { return follows(known, box); });
-    if (rule == rules_.end()) {
-      std::optional<Rule> found = rule_for(box);
-      if (!found) return false;
-      if (found->first->form == nullptr) return true;
-      add_inner_probes(box);
-      if (!follows(*found, box)) return false;
-      rule = rules_.insert(rules_.end(), std::move(*found));
+    constexpr int kMostAttempts = 4;
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+      auto rule =
+          std::ranges::find_if(rules_, [&](const Rule& known) { return follows(known, box); });
+      std::optional<Rule> found;
+      if (rule == rules_.end()) {
+        found = rule_for(box);
+        if (!found) return false;
+        if (found->first->form == nullptr) return true;
+        add_inner_probes(box);
+        if (!follows(*found, box)) continue;
+      }
+      if (!survives_sweep(found ? *found : *rule, box)) continue;
+      if (found) rule = rules_.insert(rules_.end(), std::move(*found));
+      rule->boxes.push_back(box);
+      if (++box_count_ > kMostBoxes) refuse();
+      return true;
     }
-    rule->boxes.push_back(box);
-    if (++box_count_ > kMostBoxes) refuse();
-    return true;
+    return false;
   }
 
   /// Follows each size from a point, and cuts the box where the first of them leaves its rule.
@@ -267,6 +340,7 @@ class Search {
             bad == probes[high] ? bad - step : good + ((bad - good) / step / 2 * step);
         (holds_until(middle) ? good : bad) = middle;
       }
+      cuts_.push_back(good + step);
       std::array<Box, 2> parts{box, box};
       parts[0][size].most = good;
       parts[1][size].least = good + step;
@@ -291,6 +365,8 @@ class Search {
   const std::vector<Port>& inputs_;
   Sizes example_;
   std::vector<std::set<int64_t>> probes_;
+  std::set<Sizes> pinned_;  ///< Points that are tried as they are.
+  std::vector<int64_t> cuts_;
   std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed): exports are repeatable.
   std::map<std::vector<int64_t>, Form> forms_;  ///< By skeleton.
   std::map<Sizes, Outcome> outcomes_;

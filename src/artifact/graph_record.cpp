@@ -35,6 +35,7 @@ Json formula_json(const SizeFormula& formula) {
                       {"halves", real->halves},
                       {"numerator", real->numerator},
                       {"denominator", real->denominator}};
+    if (real->rounded != DType::float64) fields["real"]["rounded"] = name_of(real->rounded);
   }
   return fields;
 }
@@ -107,8 +108,8 @@ class Reader {
     return result;
   }
 
-  [[nodiscard]] DType dtype(const Json& fields) const {
-    const auto name = fields.at("dtype").get<std::string>();
+  [[nodiscard]] DType dtype(const Json& fields, const char* key = "dtype") const {
+    const auto name = fields.at(key).get<std::string>();
     for (int i = 0; i <= static_cast<int>(DType::complex128); ++i) {
       if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
     }
@@ -148,8 +149,10 @@ class Reader {
     const Json& real = fields.at("real");
     result.real = {dtype(real), static_cast<int>(integer(real.at("halves"), -2, 2)),
                    integer(real.at("numerator")), integer(real.at("denominator"))};
-    require(is_float(result.real->dtype) && result.real->halves != 0,
-            "a formula's float is not valid");
+    if (real.contains("rounded")) result.real->rounded = dtype(real, "rounded");
+    require(
+        is_float(result.real->dtype) && is_float(result.real->rounded) && result.real->halves != 0,
+        "a formula's float is not valid");
     return result;
   }
 
@@ -199,7 +202,7 @@ int64_t integer_in(const io::InputFile& file, const Json& value, int64_t least, 
 const Json& list_in(const io::InputFile& file, const Json& value, size_t most) {
   if (!value.is_array() || value.size() > most)
     file.damaged(fmt::format("a value is not a list of at most {}", most));
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): a part of the manifest.
 }
 
 Json graph_record(const Source& source) {

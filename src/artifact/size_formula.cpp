@@ -22,15 +22,6 @@ int64_t floor_quotient(int64_t dividend, int64_t divisor) {
   return (dividend / divisor) - (dividend % divisor < 0 ? 1 : 0);
 }
 
-int64_t real_bits(const RealForm& form, int64_t value) {
-  auto power = static_cast<double>(value);
-  if (form.halves % 2 != 0) power = std::sqrt(power);
-  const auto above = static_cast<double>(form.numerator);
-  const auto below = static_cast<double>(form.denominator);
-  const double real = form.halves > 0 ? above * power / below : above / (below * power);
-  return static_cast<int64_t>(ops::bits_of(real, form.dtype));
-}
-
 double real_of(int64_t bits, DType dtype) {
   switch (dtype) {
     case DType::float16: return interp::scalar::from_float16(static_cast<uint16_t>(bits));
@@ -38,6 +29,17 @@ double real_of(int64_t bits, DType dtype) {
     case DType::float32: return std::bit_cast<float>(static_cast<uint32_t>(bits));
     default: return std::bit_cast<double>(bits);
   }
+}
+
+int64_t real_bits(const RealForm& form, int64_t value) {
+  auto power = static_cast<double>(value);
+  if (form.halves % 2 != 0) power = std::sqrt(power);
+  const auto above = static_cast<double>(form.numerator);
+  const auto below = static_cast<double>(form.denominator);
+  const double real = form.halves > 0 ? above * power / below : above / (below * power);
+  const double rounded =
+      real_of(static_cast<int64_t>(ops::bits_of(real, form.rounded)), form.rounded);
+  return static_cast<int64_t>(ops::bits_of(rounded, form.dtype));
 }
 
 std::optional<int64_t> evaluate(const SizeFormula& formula, std::span<const int64_t> values) {
@@ -51,6 +53,26 @@ std::optional<int64_t> evaluate(const SizeFormula& formula, std::span<const int6
   }
   sum = floor_quotient(sum, formula.divisor);
   return formula.real ? real_bits(*formula.real, sum) : sum;
+}
+
+constexpr int64_t kLastDivisor = 65536;
+
+/// The small ones, powers of two, and those near the slope between the two series' ends.
+std::vector<int64_t> likely_divisors(const Series& dividend, const Series& quotient) {
+  constexpr int64_t kLastOdd = 64;
+  constexpr int64_t kLastPower = 4096;
+  std::vector<int64_t> divisors;
+  for (int64_t divisor = 2; divisor <= kLastPower; divisor += divisor < kLastOdd ? 1 : divisor)
+    divisors.push_back(divisor);
+  const auto span_of = [](const Series& series) {
+    const auto [least, most] = std::ranges::minmax(series);
+    return static_cast<double>(most) - static_cast<double>(least);
+  };
+  const double slope = span_of(dividend) / span_of(quotient);
+  if (slope > kLastOdd && slope < kLastDivisor) {
+    for (const int64_t change : {0, -1, 1}) divisors.push_back(std::llround(slope) + change);
+  }
+  return divisors;
 }
 
 /// Searches short formulas on what it has explained so far, as a reader of the shapes would.
@@ -79,16 +101,14 @@ class Fitter {
   /// Adds a quotient with whose help the series is linear, if it finds one. A dividend that is not
   /// an open size is only rounded down or up, since no probe can be put at the quotient's steps.
   bool add_quotient_for(const Series& series) {
-    constexpr int64_t kLastOdd = 64;
-    constexpr int64_t kLast = 4096;
     constexpr size_t kMostDividends = 40;
     for (const Product& product :
          std::span(products_).first(std::min(products_.size(), kMostDividends))) {
       const Series& dividend = product.series;
       const bool is_size = product.factors.size() == 1 && product.factors[0] < size_count_;
       Series quotient = dividend;
-      if (std::ranges::max(dividend) > INT64_MAX - kLast) continue;
-      for (int64_t divisor = 2; divisor <= kLast; divisor += divisor < kLastOdd ? 1 : divisor) {
+      if (std::ranges::max(dividend) > INT64_MAX - kLastDivisor) continue;
+      for (const int64_t divisor : likely_divisors(dividend, series)) {
         for (int64_t offset = 0; offset < divisor; offset += is_size ? 1 : divisor - 1) {
           for (size_t i = 0; i < quotient.size(); ++i)
             quotient[i] = floor_quotient(dividend[i] + offset, divisor);
@@ -193,10 +213,16 @@ class Fitter {
 
   /// Means, variances and scales: a count, less or plus one, to a power, by a whole number.
   [[nodiscard]] std::optional<SizeFormula> as_real(const Series& series, DType dtype) const {
-    const auto gives_series = [&](const SizeFormula& formula) {
-      return std::ranges::equal(values_, series, [&](const Sizes& values, int64_t wanted) {
-        return evaluate(formula, values) == wanted;
-      });
+    // Arithmetic on a half type widens a scalar that has been rounded to it.
+    const auto gives_series = [&](SizeFormula& formula) {
+      for (const DType rounded : {DType::float64, DType::float16, DType::bfloat16}) {
+        formula.real->rounded = rounded;
+        const auto gives = [&](const Sizes& values, int64_t wanted) {
+          return evaluate(formula, values) == wanted;
+        };
+        if (std::ranges::equal(values_, series, gives)) return true;
+      }
+      return false;
     };
     const size_t at = std::min<size_t>(series.size() - 1, 2);
     const double real = real_of(series[at], dtype);

@@ -22,12 +22,13 @@ struct SizeTerm {
 };
 
 /// Turns a positive integer v into `numerator` * v^(`halves` / 2) / `denominator`, in float64, and
-/// then into the bits of `dtype`.
+/// then into the bits of `dtype`, by way of `rounded`.
 struct RealForm {
   DType dtype = DType::float32;
   int halves = 2;
   int64_t numerator = 1;
   int64_t denominator = 1;
+  DType rounded = DType::float64;
 };
 
 /// The sum of the terms, divided toward minus infinity.

@@ -37,6 +37,7 @@ void check_for_target(const Graph& graph, const Profile& profile) {
 Stages fuse_at(const Source& source, const Sizes& sizes, const Profile& profile) {
   const Device device("reference");
   std::vector<Array> examples;
+  examples.reserve(source.inputs.size() + source.constants.size());
   for (const Port& port : source.inputs)
     examples.push_back(lazy::placeholder(port.dtype, shape_at(port, sizes), device));
   for (const Constant& constant : source.constants)

@@ -158,7 +158,9 @@ void InputFile::damaged(std::string_view cause) const {
 void InputFile::foreign() const {
   for (const Lookalike& other : kLookalikes) {
     if (content_.starts_with(other.start)) {
-      refuse(fmt::format("this is {}, not a {} file", other.name, format_), other.fix);
+      refuse(fmt::format("this is {}, not a {} file", other.name, format_),
+             format_ == ".sbp" && other.start == "\x93NUMPY" ? "give the artifact's path."
+                                                             : other.fix);
     }
   }
   refuse(fmt::format("this is not a {} file: it starts with {}", format_,

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "graph/exporting.h"
 #include "graph/lazy.h"
 #include "ops/reads.h"
 #include "ops/views.h"
@@ -108,8 +109,9 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
   const Shape shape = axes.with(middle);
 
   // The source is broadcast along all the index axes but one. Sparing the longest keeps it
-  // smallest.
-  const auto longest = std::ranges::minmax_element(middle).max;  // The last of equals.
+  // smallest. That is the last of equals, and the last of sizes that may change.
+  const auto longest = lazy::Exporting::has_open_sizes() ? middle.end() - 1
+                                                         : std::ranges::minmax_element(middle).max;
   const int axis = first_axis + static_cast<int>(longest - middle.begin());
   Shape source_shape = shape;
   source_shape[axis] = element_count(extents);

@@ -54,7 +54,9 @@ Choices parse(std::string_view text, std::string_view source) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   Choices choices;
   bool has_heading = false;
-  std::istringstream lines{std::string(text)};
+  std::string copy(text);
+  if (copy.find('\n') == std::string::npos) std::ranges::replace(copy, '\r', '\n');
+  std::istringstream lines(copy);
   for (std::string line; std::getline(lines, line);) {
     ++number;
     std::istringstream words(line.substr(0, line.find('#')));

@@ -241,7 +241,7 @@ Profile profile_of(const cuda::Properties& gpu) {
   return profile;
 }
 
-class CudaBackend final : public Backend, Streams {
+class CudaBackend final : public Backend, public Streams {
  public:
   explicit CudaBackend(int ordinal)
       : gpu_(std::make_shared<Gpu>(ordinal)),

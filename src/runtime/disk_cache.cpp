@@ -93,7 +93,7 @@ void store(std::string_view key, std::string_view text) {
   const std::string content = digest_of_text(text).append(text);
   if (content.size() > kLargestEntry) return;
   replace_file(path_of(key), content);
-  if ((unseen_room -= std::ssize(content)) >= 0) return;
+  if (unseen_room.fetch_sub(std::ssize(content)) >= std::ssize(content)) return;
   unseen_room = slack;
   trim(most - slack);
 }

@@ -28,7 +28,7 @@ std::string escaped(std::string_view text) {
       result += letter >= ' ' && letter <= '~' ? letter : '?';
     }
   }
-  return text.size() > kLongestLine ? result + "..." : result;
+  return text.size() > kLongestLine && !result.ends_with('.') ? result + "..." : result;
 }
 
 struct Box {
@@ -99,12 +99,12 @@ std::pair<int, int> place(std::vector<Box>& boxes) {
   return {width, y + kHeight + kGap};
 }
 
-/// One that skips rows swings out to the left of the boxes in between.
+/// One that skips rows keeps to the gaps between them, and to the margin on the left.
 std::string arrow(const Box& from, const Box& to) {
   if (to.y - from.y > kHeight + kGap) {
-    return fmt::format("<path d=\"M{} {}C{} {} {} {} {} {}\"/>\n", from.x, from.y + (kHeight / 2),
-                       from.x - kGap, from.y + kHeight, to.x - kGap, to.y, to.x,
-                       to.y + (kHeight / 2));
+    const int lane = 2 + (from.y / (kHeight + kGap) % 8);
+    return fmt::format("<path d=\"M{} {}v{}H{}V{}H{}V{}\"/>\n", from.x + kGap, from.y + kHeight,
+                       lane, 5 * lane, to.y - (kGap / 2), to.x + (kGap / 2), to.y);
   }
   const int start = from.x + (kWidth / 2);
   const int end = to.x + (kWidth / 2) + std::clamp((from.x - to.x) / 16, -kWidth / 3, kWidth / 3);

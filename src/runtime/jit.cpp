@@ -24,6 +24,16 @@ namespace {
 
 constexpr size_t kCachedTraces = 256;
 
+using Spans = std::vector<std::span<std::byte>>;
+
+void add_spans(std::span<const Array> arrays, std::span<const Buffer> buffers, Spans& spans) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (!buffers[i]) continue;
+    spans.emplace_back(static_cast<std::byte*>(buffers[i]->memory()),
+                       arrays[i].size() * size_of(arrays[i].dtype()));
+  }
+}
+
 /// Gives a kernel of its own to each result that updates a donated argument element by element:
 /// only such a kernel may work in place.
 void isolate_updates(TracedWork& work, std::span<const size_t> donated) {
@@ -35,7 +45,9 @@ void isolate_updates(TracedWork& work, std::span<const size_t> donated) {
         std::ranges::count(donated, work.inputs[node.payload].position) > 0) {
       donated_width[id] = size_of(node.dtype);
     }
-    for (int i = 0; node.kind == NodeKind::map && i < operand_count(node); ++i)
+    const bool keeps_places = node.kind == NodeKind::map ||
+                              (node.kind == NodeKind::view && node.payload == Structure::kReshape);
+    for (int i = 0; keeps_places && i < operand_count(node); ++i)
       donated_width[id] |= donated_width[node.operands.at(i)];
   }
   for (const NodeId output : work.structure.outputs) {
@@ -61,8 +73,11 @@ class Trace {
   /// Computes what the function captured, so that replays do not.
   void fix_captures() {
     captured_ = buffers_of(captures_);
+    add_spans(captures_, captured_, captured_spans_);
     captures_.clear();
   }
+
+  [[nodiscard]] const Spans& captured_spans() const { return captured_spans_; }
 
   /// Each result goes to its destination, if there are any and a kernel writes it.
   [[nodiscard]] std::vector<Array> replay(std::vector<Buffer> arguments,
@@ -169,6 +184,7 @@ class Trace {
   std::vector<Part> parts_;
   std::vector<Array> captures_;
   std::vector<Buffer> captured_;
+  Spans captured_spans_;
 };
 
 /// All that a trace may depend on.
@@ -187,25 +203,18 @@ std::vector<int64_t> signature_of(const std::vector<Array>& arguments) {
   return words;
 }
 
-/// Throws unless the destinations lie apart from each other and from the arguments.
-void check_apart(const std::vector<Array>& arguments, std::span<const Buffer> buffers,
-                 std::span<const std::span<std::byte>> destinations) {
-  std::vector<std::span<std::byte>> taken;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (buffers[i]) {
-      taken.emplace_back(static_cast<std::byte*>(buffers[i]->memory()),
-                         arguments[i].size() * size_of(arguments[i].dtype()));
-    }
-  }
+/// Throws unless the destinations lie apart from each other and from what the call reads.
+void check_apart(Spans taken, std::span<const std::span<std::byte>> destinations) {
   for (const std::span<std::byte> destination : destinations) {
     const auto overlaps = [&](std::span<std::byte> other) {
       return std::less()(other.data(), destination.data() + destination.size()) &&
              std::less()(destination.data(), other.data() + other.size());
     };
     if (!destination.empty() && std::ranges::any_of(taken, overlaps)) {
-      throw Error(ErrorKind::value,
-                  "run_into: a destination overlaps an argument or another destination.",
-                  "give each its own memory. To update an argument in place, donate it to jit.");
+      throw Error(
+          ErrorKind::value,
+          "run_into: a destination overlaps an argument, a captured array or another destination.",
+          "give each its own memory. To update an argument in place, donate it to jit.");
     }
     taken.push_back(destination);
   }
@@ -247,7 +256,9 @@ class Jitted {
     const std::shared_ptr<const Trace> trace = trace_for(arguments);
     const std::vector<Buffer> borrowed = trace->borrow(destinations);
     const std::vector<Buffer> buffers = buffers_of(arguments);
-    check_apart(arguments, buffers, destinations);
+    Spans read = trace->captured_spans();
+    add_spans(arguments, buffers, read);
+    check_apart(std::move(read), destinations);
     std::vector<Array> results = trace->replay(buffers, borrowed);
     // No kernel writes a result that is an argument, or the same as another.
     for (size_t i = 0; i < results.size(); ++i) {
@@ -303,11 +314,17 @@ Function jit(Function function, std::vector<size_t> donated) {
 }
 
 std::vector<Array> run_into(const Function& function, const std::vector<Array>& arguments,
-                            const std::vector<std::span<std::byte>>& destinations) {
+                            const std::vector<std::span<std::byte>>& destinations,
+                            bool checks_indices) {
   check_callable(function, "run_into");
-  if (const auto* const call = function.target<JittedCall>())
-    return call->jitted->call_into(arguments, destinations);
-  return Jitted(function, {}).call_into(arguments, destinations);
+  const auto* const call = function.target<JittedCall>();
+  std::vector<Array> results = call != nullptr
+                                   ? call->jitted->call_into(arguments, destinations)
+                                   : Jitted(function, {}).call_into(arguments, destinations);
+  for (const Array& result : results) {
+    if (checks_indices && result.size() > 0) sound_buffer(result);
+  }
+  return results;
 }
 
 Explanation explain(const Function& function, const std::vector<Array>& arguments) {

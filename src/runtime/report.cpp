@@ -65,7 +65,7 @@ std::string joined(const std::vector<std::string>& words) {
 
 /// The folds first, and then the most frequent primitives.
 std::string operations_of(const Nest& nest) {
-  constexpr size_t kMostShown = 4;
+  constexpr size_t kMostShown = 3;
   std::map<std::pair<bool, std::string>, int> counts;
   for (const Expression& expression : nest.expressions) {
     const std::string operation(name_of(expression.operation));

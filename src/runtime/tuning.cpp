@@ -133,6 +133,7 @@ std::string tune(const Function& function, const std::vector<Array>& arguments) 
     std::vector<Array> captures;
     const TracedWork work = call.work_for(roots, captures);
     std::vector<Array> inputs;
+    inputs.reserve(work.inputs.size());
     for (const auto [is_argument, position] : work.inputs)
       inputs.push_back((is_argument ? arguments : captures)[position]);
     tune_on(context, work, buffers_of(inputs));

@@ -126,12 +126,31 @@ def test_it_is_called_as_its_function_was(path):
 
     x = sb.zeros(2)
     assert_refused(ValueError, "scale = 10", lambda: program(weights, x, cache, 11))
-    assert_refused(TypeError, "lacks an array for .*cache", lambda: program(weights, x))
+    assert_refused(TypeError, "lacks a value for .*cache", lambda: program(weights, x))
     assert_refused(TypeError, "no input .*extra", lambda: program(weights, x, cache, extra=x))
     assert_refused(
         ValueError, r"'x' is float32 \(2,\).*\(3,\)", lambda: program(weights, sb.zeros(3), cache)
     )
     assert_refused(TypeError, "int64", lambda: program(weights, sb.arange(2), cache))
+
+
+@pytest.mark.parametrize(
+    ("exported", "other"),
+    [
+        (np.float32(2), np.float32(5)),
+        ((0,), (0, 1)),
+        ((0, 1), (0,)),
+        (None, [0.0]),
+        (sb.sin, sb.cos),
+    ],
+)
+def test_an_argument_that_is_compiled_in_must_stay_as_it_was(path, exported, other):
+    x = sb.ones(3)
+    sb.export(lambda x, option, k=2: x * k, x, exported, path=path)
+    program = sb.load_program(path)
+    assert program(x, exported).tolist() == program(x).tolist() == [2, 2, 2]
+    assert_refused(sb.Error, "option", lambda: program(x, other))
+    assert_refused(TypeError, "no input .*'k'", lambda: program(x, k=5))
 
 
 def test_the_records_say_what_each_kernel_needs(path, assemble):

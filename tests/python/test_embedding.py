@@ -29,8 +29,14 @@ def append(cache, position, row):
     return cache.sum(axis=1)
 
 
-def test_a_donated_cache_is_updated_in_place(addressed):
-    step = sb.jit(append, donate_argnums=0)
+def assign(cache, position, row):
+    cache[position] = row
+    return cache.sum(axis=1)
+
+
+@pytest.mark.parametrize("function", [append, assign])
+def test_a_donated_cache_is_updated_in_place(addressed, function):
+    step = sb.jit(function, donate_argnums=0)
     cache, expected = sb.zeros((16, 1024)), np.zeros((16, 1024), np.float32)
     for position in range(4):
         expected[position] = position + 1

@@ -40,6 +40,9 @@ ALONG_ROWS = {
     "attention": lambda x: sb.nn.attention(x, x, x, causal=True),
     "masked": lambda x: sb.nn.attention(x, x, x, mask=x @ x.T > 0),
     "padded": lambda x: sb.pad(x, [(0, -len(x) % 24), (0, 0)], constant_values=1).reshape(-1, 96),
+    "halves": lambda x: x.astype(sb.float16) / len(x) + x.astype(sb.bfloat16) * len(x) ** -0.5,
+    "strides": lambda x: x[::100],
+    "window": lambda x: x * 2 if 770 <= len(x) < 777 else x + 1,
     "loop": lambda x: sb.fold(len(x), x[0], lambda k, total: total * 0.5 + x[k]),
     "branch": lambda x: x + 1 if len(x) < 777 else x * 2,
 }
@@ -50,8 +53,8 @@ def test_one_open_size(tmp_path, name):
     function = ALONG_ROWS[name]
     program, seen = exported(tmp_path, function, [(6, 4)], {0: [0]})
     assert program.inputs[0].shape == (None, 4)
-    unseen = [n for n in range(250, 1000, 3) if ((n, 4),) not in seen]
-    for length in (1, 2, 6, 128, 384, 776, 777, unseen[0], unseen[-1]):
+    unseen = next(n for n in range(1025, 5000) if ((n, 4),) not in seen)
+    for length in (1, 2, 6, 128, 384, 776, 777, unseen):
         assert_same_results(program, function, [(length, 4)])
 
 
@@ -86,6 +89,25 @@ def test_a_size_keeps_to_the_steps_and_the_limit_that_the_function_has(tmp_path)
         assert_refused(ValueError, "6 to 300 in steps of 6", lambda n=length: program(sb.zeros(n)))
 
 
+def test_an_embedding_takes_any_batch_and_length(tmp_path):
+    table = noise(9, 3)
+    function = lambda x: table[sb.abs(x).astype(sb.int64)]
+    program, _ = exported(tmp_path, function, [(2, 5)], {0: [0, 1]})
+    for shape in [(1, 1), (7, 3), (3, 70)]:
+        assert_same_results(program, function, [shape])
+
+
+def test_a_branch_on_two_sizes_is_followed_at_the_exports_own_or_refused(tmp_path):
+    function = lambda x: x * 2 if x.shape == (20, 30) else x + 1
+    program, _ = exported(tmp_path, function, [(20, 30)], {0: [0, 1]})
+    for shape in [(20, 30), (20, 31), (19, 30)]:
+        assert_same_results(program, function, [shape])
+    ratio = lambda x: x * 2 if x.shape[0] == 2 * x.shape[1] else x + 1
+    assert_refused(
+        ValueError, "formula", lambda: exported(tmp_path, ratio, [(20, 10)], {0: [0, 1]})
+    )
+
+
 def test_a_limit_on_a_sum_of_sizes_leaves_a_box_within_it(tmp_path):
     table = noise(100)
     function = lambda a, b: sb.concat([a, b]) + table[: len(a) + len(b)]
@@ -97,10 +119,14 @@ def test_a_limit_on_a_sum_of_sizes_leaves_a_box_within_it(tmp_path):
 @pytest.mark.parametrize(
     ("function", "dynamic", "cause"),
     [
-        (lambda x: sum(x[i] for i in range(len(x))), {0: [0]}, "loop over one"),
+        (lambda x: sum(x[i] for i in range(len(x))), {0: [0]}, "loop over a size"),
         (lambda x: x + 1 if len(x) % 2 else x - 1, {0: [0]}, "remainder"),
+        (lambda x: x + 1 if len(x) % 1000 else x - 1, {0: [0]}, "changes at .*1000, 1001, 2000"),
+        (lambda x: sb.zeros(int(len(x) * 2.05)) + x[0], {0: [0]}, "formula"),
+        (lambda x: (x, len(x)), {0: [0]}, "a number or a key"),
+        (lambda x: {len(x) < 8: x}, {0: [0]}, "a number or a key"),
         (lambda x: x + np.arange(len(x), dtype=np.float32), {0: [0]}, "host data"),
-        (lambda x: x * np.log(len(x)).item(), {0: [0]}, "a float"),
+        (lambda x: x * np.log(len(x)).item(), {0: [0]}, "unusual float"),
         (lambda x: x.reshape(2, 3), {0: [0]}, "cannot stay open.*reshape"),
         (sb.abs, {0: [1]}, "axis 1"),
         (sb.abs, {"y": [0]}, "no argument"),

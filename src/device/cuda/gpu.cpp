@@ -175,7 +175,7 @@ void Gpu::synchronize_all_streams() const {
 }
 
 void Gpu::use_stream(std::optional<StreamHandle> stream) {
-  const StreamHandle next = stream.value_or(own_stream_.get());
+  StreamHandle next = stream.value_or(own_stream_.get());
   order(stream_, next);
   stream_ = next;
 }
@@ -229,7 +229,7 @@ LaunchGraph::~LaunchGraph() {
 
 void LaunchGraph::add_zero_fill(void* memory, size_t bytes) {
   const FillNode fill{.memory = memory, .width = bytes};
-  const NodeHandle before = last_;
+  NodeHandle before = last_;
   require(Gpu::Current(*gpu_)->add_fill_node(&last_, graph_, &before, before == nullptr ? 0 : 1,
                                              &fill, gpu_->context_.get()),
           "add to a graph");
@@ -237,7 +237,7 @@ void LaunchGraph::add_zero_fill(void* memory, size_t bytes) {
 
 NodeHandle LaunchGraph::add_launch(const Function& function, int64_t blocks, void* parameter) {
   const KernelNode kernel = node_for(function, blocks, &parameter);
-  const NodeHandle before = last_;
+  NodeHandle before = last_;
   require(Gpu::Current(*gpu_)->add_kernel_node(&last_, graph_, &before, before == nullptr ? 0 : 1,
                                                &kernel),
           "add to a graph");

@@ -113,6 +113,20 @@ TEST_F(Embedding, ResultsLandInTheCallersMemory) {
   }
 }
 
+TEST_F(Embedding, RunIntoReportsABadIndexAndSparesWhatItCaptures) {
+  std::array<float, 2> table = {5, 6};
+  std::array<float, 2> out{};
+  const Array captured = from_memory(table.data(), DType::float32, {2});
+  const Function function = jit([&](const Arrays& x) { return Arrays{take(captured, x[0])}; });
+  const Arrays bad = {asarray(std::vector{1, 2})};
+  const std::vector<std::span<std::byte>> destination = {std::as_writable_bytes(std::span(out))};
+  error_of(ErrorKind::index, [&] { run_into(function, bad, destination); });
+  const Array unchecked = run_into(function, bad, destination, false)[0];
+  error_of(ErrorKind::index, [&] { read(unchecked); });
+  error_of(ErrorKind::value,
+           [&] { run_into(function, bad, {std::as_writable_bytes(std::span(table))}); });
+}
+
 TEST_F(Embedding, ADonatedBufferOfTheCallerIsUpdatedInPlace) {
   std::array<float, 3> mine = {1, 2, 3};
   const Function step = jit([](const Arrays& x) { return Arrays{x[0] + 1}; }, {0});
