@@ -6,6 +6,7 @@ find_package(Threads REQUIRED)
 find_path(FMT_INCLUDE fmt/format-inl.h)
 find_path(JSON_INCLUDE nlohmann/json.hpp)
 find_path(CLI11_INCLUDE CLI/CLI.hpp)
+find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp)
 find_library(ASMJIT_ARCHIVE libasmjit.a)
 find_library(XXHASH_ARCHIVE libxxhash.a)
 
@@ -18,13 +19,14 @@ endmacro()
 require(FMT_INCLUDE libfmt-dev)
 require(JSON_INCLUDE nlohmann-json3-dev)
 require(CLI11_INCLUDE libcli11-dev)
+require(PROTOZERO_INCLUDE libprotozero-dev)
 require(ASMJIT_ARCHIVE libasmjit-dev)
 require(XXHASH_ARCHIVE libxxhash-dev)
 if(missing)
   message(FATAL_ERROR "samebits needs system packages that are not installed.\n"
                       "  Fix: sudo apt-get install${missing}")
 endif()
-include_directories(SYSTEM ${FMT_INCLUDE} ${JSON_INCLUDE} ${CLI11_INCLUDE})
+include_directories(SYSTEM ${FMT_INCLUDE} ${JSON_INCLUDE} ${CLI11_INCLUDE} ${PROTOZERO_INCLUDE})
 
 # Turns an archive into one object file of the library. The distribution compiles its archives for
 # programs only: what keeps them out of a shared module is their direct reference to libc's

@@ -18,7 +18,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/samebits")
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 
 file(GLOB package_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/samebits"
-     samebits/*.py samebits/*.pyi samebits/py.typed)
+     samebits/*.py samebits/onnx/*.py samebits/*.pyi samebits/py.typed)
 set(copies "")
 foreach(name IN LISTS package_files)
   set(source "${CMAKE_CURRENT_SOURCE_DIR}/samebits/${name}")

@@ -73,7 +73,8 @@ install_wgpu() {
   ln -sf wgpu/wgpu/resources/libwgpu_native-release.so "$1/libwgpu_native.so"
 }
 
-libraries=(g++ cmake ninja-build libasmjit-dev libcli11-dev libfmt-dev libxxhash-dev nlohmann-json3-dev)
+libraries=(g++ cmake ninja-build libasmjit-dev libcli11-dev libfmt-dev libprotozero-dev libxxhash-dev
+  nlohmann-json3-dev)
 
 case ${1:-} in
   build)

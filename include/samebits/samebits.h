@@ -16,6 +16,7 @@
 #include <samebits/linalg.h>
 #include <samebits/loops.h>
 #include <samebits/nn.h>
+#include <samebits/onnx.h>
 #include <samebits/operand.h>
 #include <samebits/ops.h>
 #include <samebits/prove.h>

@@ -10,5 +10,6 @@ namespace samebits::python {
 nb::object to_python(const Explanation& explanation);
 
 void define_artifacts(nb::module_& module);
+void define_onnx(nb::module_& module);
 
 }  // namespace samebits::python

@@ -35,6 +35,7 @@ NB_MODULE(_core, module) {
   define_linalg(module);
   define_artifacts(module);
   define_loops(module);
+  define_onnx(module);
   define_operations(module);
   define_runtime(module);
   define_sorting(module);

@@ -6,7 +6,7 @@ default dtypes are float32 and int64. Work starts when a result is read, or at `
 
 from math import e, inf, nan, pi
 
-from . import _core, _dtypes, _errors, _host, _methods, _wgpu, bits, linalg, nn, random
+from . import _core, _dtypes, _errors, _host, _methods, _wgpu, bits, linalg, nn, onnx, random
 from ._core import Array, Device
 from ._creation import (
     arange,
@@ -279,7 +279,8 @@ __all__ = [
     "load", "log", "log1p", "log2", "log10", "logaddexp", "logical_and", "logical_not",
     "logical_or", "logical_xor", "make_complex", "math", "matmul", "matrix_transpose", "max",
     "maximum", "mean", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan",
-    "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal", "ones", "ones_like", "pad",
+    "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal", "ones", "ones_like", "onnx",
+    "pad",
     "permute_dims", "pi", "positive", "pow", "power", "prod", "prove", "random", "real",
     "reciprocal", "remainder", "repeat", "reset_peak_bytes", "reshape", "result_type",
     "right_shift", "roll", "round", "save", "scatter_add", "searchsorted", "sign", "signbit", "sin",

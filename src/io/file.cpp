@@ -137,13 +137,8 @@ uint64_t InputFile::size_in_bytes(DType dtype, const Shape& shape) const {
     refuse(fmt::format("an array has {} axes, and the limit is {}", shape.size(), kMaxRank),
            "reshape it before saving it.");
   }
-  auto bytes = static_cast<int64_t>(size_of(dtype));
-  for (const int64_t extent : shape) {
-    if (extent < 0 || __builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes)) {
-      damaged(fmt::format("no array can have the shape {}", shape_text(shape)));
-    }
-  }
-  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
+  if (const std::optional<uint64_t> bytes = io::size_in_bytes(dtype, shape)) return *bytes;
+  damaged(fmt::format("no array can have the shape {}", shape_text(shape)));
 }
 
 void InputFile::refuse(std::string_view cause, std::string_view fix) const {
@@ -223,6 +218,15 @@ void OutputFile::commit() {
   // Makes the new name durable, where the disk can: the file is in place either way.
   const Descriptor folder(open(folder_of(target_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (folder.number >= 0) fsync(folder.number);
+}
+
+std::optional<uint64_t> size_in_bytes(DType dtype, const Shape& shape) {
+  auto bytes = static_cast<int64_t>(size_of(dtype));
+  for (const int64_t extent : shape) {
+    if (extent < 0 || __builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes))
+      return std::nullopt;
+  }
+  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
 
 std::vector<std::byte> host_buffer(size_t bytes) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -83,6 +84,9 @@ class OutputFile {
   std::string temporary_;  ///< Empty once it has been renamed.
   Descriptor descriptor_;
 };
+
+/// Nothing if no array can have that shape.
+std::optional<uint64_t> size_in_bytes(DType dtype, const Shape& shape);
 
 /// Host memory, or an Error if there is none.
 std::vector<std::byte> host_buffer(size_t bytes);

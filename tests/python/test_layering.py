@@ -28,6 +28,7 @@ ARROWS["artifact"] = (set(ARROWS) - {"ops", "device"}) | {"ops/scalars.h"}
 ARROWS["export"] = {"artifact", "runtime", "io", "emit", "graph", "tile"}
 ARROWS["conform"] = {"runtime", "io", "schedule", "check", "interp", "graph", "tile"}
 ARROWS["prove"] = {"conform", "runtime", "io", "emit", "schedule", "check", "graph", "tile"}
+ARROWS["onnx"] = {"io"}
 ON_THE_PUBLIC_API = ["include", "cli", "python", "examples", "bench"]
 FOLDERS = sorted(path.name for path in (ROOT / "src").iterdir())
 
