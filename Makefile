@@ -94,7 +94,7 @@ overhead: module
 
 # Each parser gets SECONDS of libFuzzer, under ASan and UBSan.
 SECONDS ?= 600
-PARSERS ?= artifact text npy safetensors
+PARSERS ?= artifact text npy safetensors onnx onnx_importer
 fuzz: module
 	tools/install.sh fuzz
 	cmake -S . -B $(BUILD)/fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \

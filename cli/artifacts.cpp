@@ -4,11 +4,14 @@
 #include <samebits/export.h>
 #include <samebits/io.h>
 
+#include <algorithm>
 #include <array>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "commands.h"
+#include "ports.h"
+#include "progress.h"
 
 namespace samebits::cli {
 namespace {
@@ -84,6 +87,97 @@ void print_json(const Json& value) {
   fmt::print("{}\n", value.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
+Json ports_json(const Ports& ports) {
+  Json list = Json::array();
+  for (const onnx::Port& port : ports) {
+    Json shape = port.shape ? Json::array() : Json();
+    for (const auto& [extent, name] : port.shape.value_or(std::vector<onnx::Dimension>()))
+      shape.push_back(extent < 0 ? Json(name) : Json(extent));
+    list.push_back({{"name", port.name},
+                    {"dtype", port.dtype ? Json(name_of(*port.dtype)) : Json()},
+                    {"shape", shape}});
+  }
+  return list;
+}
+
+void print_summary(const onnx::Model& model) {
+  fmt::print("opset     {}\n", model.opset());
+  for (const auto& [kind, ports] :
+       {std::pair("input", &model.inputs()), {"output", &model.outputs()}}) {
+    for (const onnx::Port& port : *ports)
+      fmt::print("{:<10}{}: {}\n", kind, port.name, port.type_text());
+  }
+  std::fflush(stdout);
+}
+
+/// Arrays of the right shapes. Only the inputs whose values are compiled in need a file.
+Arrays examples_for(const onnx::Model& model, const ProgramRequest& request,
+                    Extents defaults = {}) {
+  const Arrays given = read_inputs(request.inputs, model.inputs());
+  InputRequest inputs = request.inputs;
+  inputs.is_random = true;
+  Arrays examples = complete_inputs(given, inputs, model.inputs(), std::move(defaults));
+  const Ports arguments = model.specialize(examples).ports;
+  for (const onnx::Port& port : model.inputs()) {
+    if (given.contains(port.name) ||
+        std::ranges::count(arguments, port.name, &onnx::Port::name) > 0)
+      continue;
+    refuse(fmt::format("the input '{}' decides a shape, an axis or a branch", port.name),
+           fmt::format("add --input {}=FILE.npy.", port.name));
+  }
+  return examples;
+}
+
+Artifact open_artifact(const ProgramRequest& request, bool has_other_flags) {
+  if (has_other_flags || request.tier || !request.inputs.files.empty() ||
+      !request.inputs.dimensions.empty()) {
+    refuse("an artifact has its shapes, its tier and its target already",
+           "leave out --input, --dim, --open, --math and --device, which are for .onnx files.");
+  }
+  return Artifact(request.path);
+}
+
+/// Each gives the plan. The summary goes into `result`, or if that is null to the terminal.
+Explanation explain_model(const ExplainRequest& request, Json* result) {
+  const onnx::Model model(request.path);
+  const Tier tier = request.tier.value_or(Tier::exact);
+  const Device device = request.device.empty() ? Device() : Device(request.device);
+  if (result == nullptr) {
+    print_summary(model);
+  } else {
+    *result = {{"opset", model.opset()},
+               {"device", device.name()},
+               {"tier", kTiers.at(static_cast<size_t>(tier))},
+               {"inputs", ports_json(model.inputs())},
+               {"outputs", ports_json(model.outputs())}};
+  }
+  const Activity activity("Compiling");
+  Arrays examples = examples_for(model, request);
+  for (auto& [name, array] : examples) array = array.to_device(device);
+  const DefaultDevice chosen(device);
+  const Math math(tier);
+  return model.explain(examples);
+}
+
+Explanation explain_artifact(const ExplainRequest& request, Json* result) {
+  const Artifact artifact = open_artifact(request, !request.device.empty());
+  if (result == nullptr) print_summary(artifact);
+  if (result != nullptr) *result = summary_of(artifact);
+  return artifact.explain();
+}
+
+void compile_model(const CompileRequest& request) {
+  constexpr int64_t kOpenExtent = 8;
+  const onnx::Model model(request.path);
+  Extents defaults;
+  for (const std::string& name : request.open) defaults[name] = kOpenExtent;
+  const Activity activity("Compiling");
+  const Arrays examples = examples_for(model, request, defaults);
+  const Math math(request.tier.value_or(Tier::exact));
+  model.compile(examples, request.output, request.target.empty() ? "cpu" : request.target,
+                request.open);
+}
+
 }  // namespace
 
 ExitStatus verify(const std::string& path, bool json) {
@@ -110,20 +204,19 @@ ExitStatus verify(const std::string& path, bool json) {
 }
 
 ExitStatus explain(const ExplainRequest& request, bool json) {
-  const Artifact artifact(request.path);
-  const Explanation plan = artifact.explain();
+  Json result;
+  const Explanation plan =
+      (is_onnx(request.path) ? explain_model : explain_artifact)(request, json ? &result : nullptr);
   if (!request.svg.empty()) detail::save_text(request.svg, plan.svg(), "explain");
   const auto shown = [&](const KernelReport& kernel) {
     return request.show == "tile" ? kernel.tile : kernel.source;
   };
   if (!json) {
-    print_summary(artifact);
     fmt::print("\n{}", plan.table());
     for (size_t i = 0; i < plan.kernels.size() && !request.show.empty(); ++i)
       fmt::print("\n# {}: {}\n{}", i, plan.kernels[i].name, shown(plan.kernels[i]));
     return kSuccess;
   }
-  Json result = summary_of(artifact);
   result["rules"] = plan.rules;
   result["kernels"] = Json::array();
   for (const KernelReport& kernel : plan.kernels) {
@@ -139,8 +232,15 @@ ExitStatus explain(const ExplainRequest& request, bool json) {
 }
 
 ExitStatus compile(const CompileRequest& request, bool json) {
-  Artifact(request.path).compile(request.output, request.target);
-  return verify(request.output, json);
+  if (is_onnx(request.path)) {
+    compile_model(request);
+  } else {
+    open_artifact(request, !request.open.empty()).compile(request.output, request.target);
+  }
+  if (!std::filesystem::is_directory(request.output)) return verify(request.output, json);
+  if (json) print_json({{"folder", request.output}});
+  if (!json) fmt::print("{}: a folder for a browser.\n", request.output);
+  return kSuccess;
 }
 
 }  // namespace samebits::cli

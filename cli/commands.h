@@ -4,6 +4,7 @@
 #include <samebits/device.h>
 #include <samebits/prove.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -49,29 +50,43 @@ ExitStatus list_targets(bool json);
 /// An artifact that fails a check is a failure.
 ExitStatus verify(const std::string& path, bool json);
 
-struct ExplainRequest {
+struct InputRequest {
+  std::vector<std::string> files;       ///< Each FILE or NAME=FILE.
+  std::vector<std::string> dimensions;  ///< Each NAME=N.
+  bool is_random = false;
+  uint64_t seed = 0;
+};
+
+/// What the commands that take an ONNX model or an artifact share.
+struct ProgramRequest {
   std::string path;
+  InputRequest inputs;
+  std::optional<Tier> tier;
+};
+
+struct ExplainRequest : ProgramRequest {
+  std::string device;
   std::string svg;
   std::string show;  ///< "tile" or "code", for each kernel.
 };
 
 ExitStatus explain(const ExplainRequest& request, bool json);
 
-struct CompileRequest {
-  std::string path;
+struct CompileRequest : ProgramRequest {
+  std::vector<std::string> open;  ///< Dimensions of a model.
   std::string target;
   std::string output;
 };
 
 ExitStatus compile(const CompileRequest& request, bool json);
 
-struct RunRequest {
-  std::string path;
-  std::string device;
-  std::vector<std::string> inputs;   ///< Each FILE or NAME=FILE.
-  std::vector<std::string> outputs;  ///< Likewise.
+struct RunRequest : ProgramRequest {
+  std::vector<std::string> devices;
+  std::vector<std::string> outputs;  ///< Each FILE or NAME=FILE.
+  std::string expected;              ///< A digest.
 };
 
+/// Another digest than the expected is a failure, and outside the fast tier so are unequal ones.
 ExitStatus run(const RunRequest& request, bool json);
 
 }  // namespace samebits::cli

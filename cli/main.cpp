@@ -62,28 +62,61 @@ void add_flags(CLI::App& command, ProveRequest& request) {
   command.add_option("--out", request.folder, "A folder for the shaders and the SMT-LIB scripts");
 }
 
+void add_tier_flag(CLI::App& command, std::optional<Tier>& tier) {
+  const std::map<std::string, Tier> tiers = {
+      {"exact", Tier::exact}, {"tensor", Tier::tensor}, {"fast", Tier::fast}};
+  command
+      .add_option_function<std::string>(
+          "--math", [&tier, tiers](const std::string& name) { tier = tiers.at(name); },
+          "The tier of arithmetic (default: exact)")
+      ->check(CLI::IsMember(tiers));
+}
+
+void add_program_flags(CLI::App& command, ProgramRequest& request) {
+  command.add_option("FILE", request.path, "A .onnx model, or an artifact")->required();
+  command
+      .add_option("-i,--input", request.inputs.files,
+                  "NAME=FILE.npy, or a .safetensors file whose arrays have the inputs' names")
+      ->allow_extra_args(false);
+  command
+      .add_option("--dim", request.inputs.dimensions, "NAME=N: the extent of a symbolic dimension")
+      ->allow_extra_args(false);
+  add_tier_flag(command, request.tier);
+}
+
 void add_flags(CLI::App& command, ExplainRequest& request) {
-  command.add_option("FILE", request.path, "An artifact")->required();
+  add_program_flags(command, request);
+  command.add_option("--device", request.device, "For a model: cpu, cuda[:n] or webgpu[:n]");
   command.add_option("--svg", request.svg, "Draw the fused graph in this file");
   command.add_option("--show", request.show, "Print each kernel's Tile program or its code")
       ->check(CLI::IsMember({"tile", "code"}));
 }
 
 void add_flags(CLI::App& command, CompileRequest& request) {
-  command.add_option("FILE", request.path, "An artifact")->required();
-  command.add_option("--target", request.target,
-                     "One that `samebits devices --targets` lists (default: the artifact's own)");
+  add_program_flags(command, request);
+  command.add_option("--open", request.open, "A symbolic dimension of a model that stays open")
+      ->allow_extra_args(false);
+  command.add_option(
+      "--target", request.target,
+      "One that `samebits devices --targets` lists (default: the artifact's, or cpu)");
   command.add_option("-o,--output,--out", request.output, "The new artifact")->required();
 }
 
 void add_flags(CLI::App& command, RunRequest& request) {
-  command.add_option("FILE", request.path, "An artifact")->required();
-  command.add_option("--device", request.device,
-                     "cpu, cuda[:n], webgpu[:n] or reference (default: one for its target)");
+  add_program_flags(command, request);
+  CLI::Option* const random = command.add_flag("--random-inputs", request.inputs.is_random,
+                                               "Make up the inputs that no file gives");
+  command.add_option("--seed", request.inputs.seed, "Of those inputs (default: 0)")
+      ->check(CLI::NonNegativeNumber)
+      ->needs(random);
   command
-      .add_option("-i,--input", request.inputs,
-                  "NAME=FILE.npy, or a .safetensors file whose arrays have the inputs' names")
+      .add_option("--device", request.devices,
+                  "cpu, cuda[:n], webgpu[:n] or reference. Several, or all, are compared")
+      ->delimiter(',')
       ->allow_extra_args(false);
+  command
+      .add_option("--expect", request.expected, "Exit with 1 unless the outputs have this digest")
+      ->check([](const std::string& digest) { return digest.empty() ? "it is empty" : ""; });
   command
       .add_option("-o,--output,--out", request.outputs,
                   "NAME=FILE.npy, or a .safetensors file for all the outputs")
@@ -107,36 +140,33 @@ ExitStatus dispatch(int count, char** words) {
     return command;
   };
 
-  const std::map<std::string, Tier> tiers = {
-      {"exact", Tier::exact}, {"tensor", Tier::tensor}, {"fast", Tier::fast}};
   std::vector<std::string> names;
-  std::string tier = "exact";
+  std::optional<Tier> tier;
   CLI::App* const demo_command =
       add_command("demo", "Run a transformer block on every device and compare the bits",
                   "samebits demo --device cpu,reference");
   demo_command->add_option("--device", names, "Only these: cpu, cuda[:n], webgpu[:n], reference")
       ->delimiter(',');
-  demo_command->add_option("--math", tier, "The tier of arithmetic (default: exact)")
-      ->check(CLI::IsMember(tiers));
+  add_tier_flag(*demo_command, tier);
   CLI::App* const devices_command = add_command(
       "devices", "List the devices that work on this machine", "samebits devices --json");
   bool targets = false;
   devices_command->add_flag("--targets", targets,
                             "List the targets that an export can have instead");
   RunRequest running;
-  CLI::App* const run_command = add_command(
-      "run", "Run an artifact on arrays from files",
-      "samebits run model.sbp --input x=x.npy --input weights.safetensors --output y.npy");
+  CLI::App* const run_command =
+      add_command("run", "Run an ONNX model or an artifact, and print the digests",
+                  "samebits run model.onnx --input x=x.npy --output y.npy --device all");
   add_flags(*run_command, running);
   ExplainRequest explaining;
   CLI::App* const explain_command =
-      add_command("explain", "Show an artifact's inputs, needs and kernels",
-                  "samebits explain model.sbp --svg model.svg");
+      add_command("explain", "Show the inputs and the kernels of an ONNX model or an artifact",
+                  "samebits explain model.onnx --dim batch=1 --svg model.svg");
   add_flags(*explain_command, explaining);
   CompileRequest compiling;
-  CLI::App* const compile_command =
-      add_command("compile", "Compile an artifact for another target",
-                  "samebits compile model.sbp --target cuda:sm_90a --output hopper.sbp");
+  CLI::App* const compile_command = add_command(
+      "compile", "Compile an ONNX model or an artifact for a target",
+      "samebits compile model.onnx --open batch --target cuda:sm_90a --output hopper.sbp");
   add_flags(*compile_command, compiling);
   std::string verified;
   CLI::App* const verify_command =
@@ -166,7 +196,7 @@ ExitStatus dispatch(int count, char** words) {
         fmt::format("see `samebits {}--help`.", given.empty() ? "" : given[0]->get_name() + " "));
   }
 
-  if (demo_command->parsed()) return demo(devices_named(names), tiers.at(tier), json);
+  if (demo_command->parsed()) return demo(devices_named(names), tier.value_or(Tier::exact), json);
   if (devices_command->parsed()) return targets ? list_targets(json) : list_devices(json);
   if (run_command->parsed()) return run(running, json);
   if (explain_command->parsed()) return explain(explaining, json);

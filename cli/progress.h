@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <thread>
 
 namespace samebits::cli {
 
@@ -19,6 +20,15 @@ class ProgressBar {
   std::string label_;
   bool is_visible_;
   int percent_ = -1;
+};
+
+/// The same for work of unknown length: it shows the seconds and the kernels so far.
+class Activity {
+ public:
+  explicit Activity(std::string label);
+
+ private:
+  std::jthread ticker_;
 };
 
 }  // namespace samebits::cli

@@ -13,7 +13,8 @@ nb::list ports_of(const std::vector<onnx::Port>& ports) {
     nb::list shape;
     for (const auto& [extent, name] : port.shape.value_or(std::vector<onnx::Dimension>()))
       shape.append(extent >= 0 ? to_python(extent) : to_python(name));
-    list.append(nb::make_tuple(to_python(port.name), port.dtype ? to_python(*port.dtype) : nb::none(),
+    list.append(nb::make_tuple(to_python(port.name),
+                               port.dtype ? to_python(*port.dtype) : nb::none(),
                                port.shape ? nb::object(shape) : nb::none()));
   }
   return list;

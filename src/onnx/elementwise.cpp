@@ -67,7 +67,8 @@ Array is_infinite(const Call& call) {
 }
 
 Array shift(const Call& call) {
-  return call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? call[0] << call[1] : call[0] >> call[1];
+  return call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? call[0] << call[1]
+                                                               : call[0] >> call[1];
 }
 
 Array same_bits(const Call& call) {
@@ -89,7 +90,9 @@ Array mish(const Call& call, const Array& x) { return x * tanh(softplus(call, x)
 
 Array softsign(const Call& /*call*/, const Array& x) { return x / (abs(x) + 1); }
 
-Array elu(const Call& call, const Array& x) { return where(x < 0, call.real("alpha", 1) * expm1(x), x); }
+Array elu(const Call& call, const Array& x) {
+  return where(x < 0, call.real("alpha", 1) * expm1(x), x);
+}
 
 Array selu(const Call& call, const Array& x) {
   return call.real("gamma", 1.05070102214813232421875) *
@@ -101,15 +104,21 @@ Array celu(const Call& call, const Array& x) {
   return maximum(x, 0) + minimum(alpha * expm1(x / alpha), 0);
 }
 
-Array leaky_relu(const Call& call, const Array& x) { return where(x < 0, x * call.real("alpha", 0.01), x); }
+Array leaky_relu(const Call& call, const Array& x) {
+  return where(x < 0, x * call.real("alpha", 0.01), x);
+}
 
-Array thresholded_relu(const Call& call, const Array& x) { return where(x > call.real("alpha", 1), x, 0); }
+Array thresholded_relu(const Call& call, const Array& x) {
+  return where(x > call.real("alpha", 1), x, 0);
+}
 
 Array hard_sigmoid(const Call& call, const Array& x) {
   return clip(x * call.real("alpha", 0.2) + call.real("beta", 0.5), 0, 1);
 }
 
-Array hard_swish(const Call& /*call*/, const Array& x) { return x * clip(x * (1.0 / 6) + 0.5, 0, 1); }
+Array hard_swish(const Call& /*call*/, const Array& x) {
+  return x * clip(x * (1.0 / 6) + 0.5, 0, 1);
+}
 
 Array swish(const Call& call, const Array& x) { return x * nn::sigmoid(x * call.real("alpha", 1)); }
 
@@ -155,7 +164,9 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Exp", unary<exp>, kEach},
     {"Floor", unary<floor>, kEach},
     {"Gelu",
-     [](const Call& call) { return nn::gelu(call[0], call.choice("approximate", {"none", "tanh"})); },
+     [](const Call& call) {
+       return nn::gelu(call[0], call.choice("approximate", {"none", "tanh"}));
+     },
      kEach},
     {"Greater", chain<greater>, kEach},
     {"GreaterOrEqual", chain<greater_equal>, kEach},
@@ -181,7 +192,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Neg", unary<negative>, kEach},
     {"Not", unary<logical_not>, kEach, 1},
     {"Or", chain<logical_or>, kEach, 7},
-    {"PRelu", [](const Call& call) { return where(call[0] < 0, call[0] * call[1], call[0]); }, kEach},
+    {"PRelu", [](const Call& call) { return where(call[0] < 0, call[0] * call[1], call[0]); },
+     kEach},
     {"Pow", power, kEach},
     {"Reciprocal", unary<reciprocal>, kEach},
     {"Relu", unary<nn::relu>, kEach},

@@ -271,7 +271,8 @@ class Importer {
 
   void count_step() {
     if (++step_count_ > kMostSteps)
-      unsupported(fmt::format("over {} nodes, once functions and loops are written out", kMostSteps));
+      unsupported(
+          fmt::format("over {} nodes, once functions and loops are written out", kMostSteps));
   }
 
   Values run_body(const Body& body, Scope scope, const Values& inputs) {
@@ -280,7 +281,8 @@ class Importer {
       unsupported(fmt::format("functions and graphs that nest over {} deep", kMostNesting));
     if (inputs.size() > body.inputs.size())
       malformed(fmt::format("its body takes {} inputs, not {}", body.inputs.size(), inputs.size()));
-    for (const Tensor* const tensor : body.initializers) scope.values[tensor->name] = constant(*tensor);
+    for (const Tensor* const tensor : body.initializers)
+      scope.values[tensor->name] = constant(*tensor);
     for (size_t i = 0; i < body.inputs.size(); ++i)
       scope.values.emplace(body.inputs[i], i < inputs.size() ? inputs[i] : nullptr);
     for (const Node& node : body.nodes) {
@@ -339,7 +341,8 @@ class Importer {
 
   Values run_function(const LocalFunction& function, const Step& step, const Scope& caller) {
     Scope scope = {.opset = standard_opset(function.opsets), .depth = caller.depth + 1};
-    for (const Attribute& attribute : function.defaults) scope.attributes[attribute.name] = &attribute;
+    for (const Attribute& attribute : function.defaults)
+      scope.attributes[attribute.name] = &attribute;
     for (size_t i = 0; i < step.attributes.size(); ++i) {
       if (step.attributes[i] != nullptr)
         scope.attributes[step.node->attributes[i].name] = step.attributes[i];
@@ -348,7 +351,8 @@ class Importer {
   }
 
   Value* run_constant(const Step& step) {
-    if (step.attributes.size() != 1 || step.attributes[0] == nullptr) malformed("it needs one value");
+    if (step.attributes.size() != 1 || step.attributes[0] == nullptr)
+      malformed("it needs one value");
     const Attribute& attribute = *step.attributes[0];
     if (attribute.tensor != nullptr) return constant(*attribute.tensor);
     // The numbers came from the call of a function.
@@ -356,7 +360,8 @@ class Importer {
     if (!name.starts_with("value_int") && !name.starts_with("value_float"))
       unsupported("a constant of this type");
     const DefaultDevice host(host_device());
-    Array array = name.starts_with("value_int") ? asarray(attribute.integers) : asarray(attribute.reals);
+    Array array =
+        name.starts_with("value_int") ? asarray(attribute.integers) : asarray(attribute.reals);
     if (!name.ends_with('s')) array = reshape(array, {});
     return add({.array = array.to_device(device_), .host = array, .is_foldable = true});
   }

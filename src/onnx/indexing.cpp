@@ -44,13 +44,15 @@ Array gather_tuples(const Call& call) {
 }
 
 /// `positions` index the leading axes of `x`.
-Array scatter(const Call& call, const Array& x, const std::vector<Array>& positions, const Array& values) {
+Array scatter(const Call& call, const Array& x, const std::vector<Array>& positions,
+              const Array& values) {
   const Name reduction = call.choice("reduction", {"none", "add", "mul", "max", "min"});
   if (reduction == "none") return set_item(x, {positions.begin(), positions.end()}, values);
   const auto depth = static_cast<int>(positions.size());
   const Array rows = reshape(x, {extent_product(x, 0, depth), extent_product(x, depth, x.ndim())});
   // Reading the rows' numbers checks each index against its own axis.
-  const Array numbers = reshape(arange(extent(rows, 0)), Shape(x.shape().begin(), x.shape().begin() + depth));
+  const Array numbers =
+      reshape(arange(extent(rows, 0)), Shape(x.shape().begin(), x.shape().begin() + depth));
   const Array found = get_item(numbers, {positions.begin(), positions.end()});
   const Array targets = reshape(found, {found.size()});
   const Array updates = reshape(values, {found.size(), extent(rows, 1)});
@@ -81,7 +83,8 @@ Array update_cache(const Call& call) {
   const int axis = axis_within(call.integer("axis", -2), cache.ndim());
   Array offset = coordinates(cache, axis);
   if (call.has(2)) offset = offset - along_axis(call[2], 0, cache.ndim());
-  if (call.choice("mode", {"linear", "circular"}) == "circular") offset = offset % extent(cache, axis);
+  if (call.choice("mode", {"linear", "circular"}) == "circular")
+    offset = offset % extent(cache, axis);
   const int64_t length = extent(update, axis);
   if (length == 0) return cache;
   return where((offset >= 0) & (offset < length),
@@ -129,11 +132,13 @@ Array nonzero_positions(const Call& call) {
 }
 
 Results unique(const Call& call) {
-  if (call.find("axis") != nullptr && call[0].ndim() != 1) unsupported("unique slices along an axis");
+  if (call.find("axis") != nullptr && call[0].ndim() != 1)
+    unsupported("unique slices along an axis");
   const auto [values, indices, inverse, counts] = unique_all(reshape(call[0], {call[0].size()}));
   if (call.flag("sorted", true)) return {values, indices, inverse, counts};
   const Array order = argsort(indices);
-  return {take(values, order), take(indices, order), take(argsort(order), inverse), take(counts, order)};
+  return {take(values, order), take(indices, order), take(argsort(order), inverse),
+          take(counts, order)};
 }
 
 constexpr auto kOperators = std::to_array<Operator>({

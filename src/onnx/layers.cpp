@@ -21,7 +21,8 @@ Array general_product(const Call& call) {
   };
   const Array product = matmul(factor(0, "transA"), factor(1, "transB"));
   Array result = scaled(product, call.real("alpha", 1));
-  if (call.has(2) && call.real("beta", 1) != 0) result = result + scaled(call[2], call.real("beta", 1));
+  if (call.has(2) && call.real("beta", 1) != 0)
+    result = result + scaled(call[2], call.real("beta", 1));
   return astype(result, product.dtype());
 }
 
@@ -53,7 +54,8 @@ std::vector<int> trailing_axes(const Call& call, const Array& x) {
 Results layer_norm(const Call& call) {
   const Moments moments(call, call[0], trailing_axes(call, call[0]));
   const DType stash = call.dtype("stash_type", DType::float32);
-  return {affine(call, moments.normalized()), astype(moments.mean, stash), astype(moments.factor, stash)};
+  return {affine(call, moments.normalized()), astype(moments.mean, stash),
+          astype(moments.factor, stash)};
 }
 
 Array rms_norm(const Call& call) {
@@ -108,13 +110,15 @@ Array with_heads(const Call& call, size_t input, Name count) {
   const Array x = require_rank(call[input], 3, 4);
   if (x.ndim() == 4) return x;
   const int heads = call.positive(count);
-  return swapaxes(reshape(x, {extent(x, 0), extent(x, 1), heads, exact_quotient(extent(x, 2), heads)}), 1, 2);
+  return swapaxes(
+      reshape(x, {extent(x, 0), extent(x, 1), heads, exact_quotient(extent(x, 2), heads)}), 1, 2);
 }
 
 /// The inverse, if the first input has three axes.
 Array like_first_input(const Call& call, const Array& x) {
   if (call.prototype(0).ndim() == 4) return x;
-  return reshape(swapaxes(x, 1, 2), {extent(x, 0), extent(x, 2), times(extent(x, 1), extent(x, 3))});
+  return reshape(swapaxes(x, 1, 2),
+                 {extent(x, 0), extent(x, 2), times(extent(x, 1), extent(x, 3))});
 }
 
 Array masked(const Call& call, Array scores, int64_t past) {
@@ -172,7 +176,8 @@ Array rotary_embedding(const Call& call) {
   const bool interleaves = call.flag("interleaved");
   const Array a = slice_along(x, 3, interleaves ? Slice{0, width, 2} : Slice{0, half});
   const Array b = slice_along(x, 3, interleaves ? Slice{1, width, 2} : Slice{half, width});
-  const Array pairs = stack({table(1) * a - table(2) * b, table(2) * a + table(1) * b}, interleaves ? 4 : 3);
+  const Array pairs =
+      stack({table(1) * a - table(2) * b, table(2) * a + table(1) * b}, interleaves ? 4 : 3);
   const Array turned = reshape(pairs, {extent(x, 0), extent(x, 1), extent(x, 2), width});
   return like_first_input(call, concat({turned, slice_along(x, 3, {.start = width})}, 3));
 }

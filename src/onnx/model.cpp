@@ -18,7 +18,8 @@ constexpr size_t kCachedSpecializations = 64;
 std::string ports_text(const std::vector<Port>& ports) {
   std::string text;
   for (const Port& port : ports)
-    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", quoted_excerpt(port.name), port.type_text());
+    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", quoted_excerpt(port.name),
+                        port.type_text());
   return text.empty() ? "none" : text;
 }
 
@@ -28,10 +29,11 @@ void check_input(const Port& port, const Array& array) {
   };
   const bool has_dtype = array.dtype() == port.dtype;
   if (has_dtype && (!port.shape || std::ranges::equal(*port.shape, array.shape(), fits))) return;
-  throw Error(has_dtype ? ErrorKind::value : ErrorKind::type,
-              fmt::format("the input {} is {} {}, and the model expects {}.", quoted_excerpt(port.name),
-                          name_of(array.dtype()), shape_text(array.shape()), port.type_text()),
-              has_dtype ? "give it that shape." : "convert it with astype.");
+  throw Error(
+      has_dtype ? ErrorKind::value : ErrorKind::type,
+      fmt::format("the input {} is {} {}, and the model expects {}.", quoted_excerpt(port.name),
+                  name_of(array.dtype()), shape_text(array.shape()), port.type_text()),
+      has_dtype ? "give it that shape." : "convert it with astype.");
 }
 
 /// The inputs in the model's order.
@@ -114,14 +116,16 @@ class Model::State {
     std::string key = device.name();
     for (size_t i = 0; i < arrays.size(); ++i) {
       if (decides[i]) {
-        key += fmt::format(" {}:{}", i, digest(known[i].emplace(arrays[i].to_device(host_device()))));
+        key +=
+            fmt::format(" {}:{}", i, digest(known[i].emplace(arrays[i].to_device(host_device()))));
       } else {
         result.arguments.push_back(arrays[i].to_device(device));
         result.ports.push_back(document->inputs[i]);
       }
     }
     const auto lock = gate_.enter();
-    if (!functions_.contains(key) && functions_.size() == kCachedSpecializations) functions_.clear();
+    if (!functions_.contains(key) && functions_.size() == kCachedSpecializations)
+      functions_.clear();
     Function& function = functions_[key];
     if (!function) function = jit(function_for(std::move(known), device));
     result.function = function;
@@ -131,11 +135,13 @@ class Model::State {
   [[nodiscard]] Function function_for(Known known, Device device) const {
     return [document = document, weights = weights_, known = std::move(known),
             device](const std::vector<Array>& given) {
-      const auto count = static_cast<size_t>(std::ranges::count(known, false, &Known::value_type::has_value));
+      const auto count =
+          static_cast<size_t>(std::ranges::count(known, false, &Known::value_type::has_value));
       if (given.size() != count) {
-        throw Error(ErrorKind::value,
-                    fmt::format("the model was given {} arguments, and takes {}.", given.size(), count),
-                    "pass one for each of the specialization's ports.");
+        throw Error(
+            ErrorKind::value,
+            fmt::format("the model was given {} arguments, and takes {}.", given.size(), count),
+            "pass one for each of the specialization's ports.");
       }
       const DefaultDevice chosen(device);
       std::vector<Argument> arguments;
@@ -215,9 +221,10 @@ void Model::compile(const Arrays& inputs, const std::string& path, std::string_v
       options.input_names.push_back(port.name);
     }
     if (!unused.empty()) {
-      throw Error(ErrorKind::value,
-                  fmt::format("compile: no input has the dimension {}.", quoted_excerpt(*unused.begin())),
-                  fmt::format("name one from {}.", ports_text(each.ports)));
+      throw Error(
+          ErrorKind::value,
+          fmt::format("compile: no input has the dimension {}.", quoted_excerpt(*unused.begin())),
+          fmt::format("name one from {}.", ports_text(each.ports)));
     }
     for (const Port& port : outputs()) options.output_names.push_back(port.name);
     export_program(each.function, each.arguments, path, target, options);

@@ -72,7 +72,8 @@ bool Call::flag(Name name, bool otherwise) const { return integer(name, otherwis
 
 int Call::positive(Name name, std::optional<int> otherwise) const {
   const int value = integer(name, otherwise);
-  if (value < 1) malformed(fmt::format("the attribute {} is {}, and must be positive", name, value));
+  if (value < 1)
+    malformed(fmt::format("the attribute {} is {}, and must be positive", name, value));
   return value;
 }
 
@@ -181,8 +182,9 @@ int64_t exact_quotient(int64_t dividend, int64_t divisor) {
 
 Array require_rank(Array x, int least, int most) {
   if (x.ndim() >= least && x.ndim() <= most) return x;
-  malformed(fmt::format("an operand has the shape {}, and needs at {} {} axes", shape_text(x.shape()),
-                        x.ndim() < least ? "least" : "most", x.ndim() < least ? least : most));
+  malformed(fmt::format("an operand has the shape {}, and needs at {} {} axes",
+                        shape_text(x.shape()), x.ndim() < least ? "least" : "most",
+                        x.ndim() < least ? least : most));
 }
 
 Array slice_along(const Array& x, int axis, Slice slice) {

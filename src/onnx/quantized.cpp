@@ -22,8 +22,8 @@ Array quantized(const Array& steps, const Array& zero) {
 Array quantize(const Call& call) {
   const Array x = call[0];
   const DType working = call.dtype("precision", call.prototype(1).dtype());
-  const Array zero =
-      call.has(2) ? spread_over(call, x, call[2]) : zeros({}, call.dtype("output_dtype", DType::uint8));
+  const Array zero = call.has(2) ? spread_over(call, x, call[2])
+                                 : zeros({}, call.dtype("output_dtype", DType::uint8));
   return quantized(astype(x, working) / astype(spread_over(call, x, call[1]), working), zero);
 }
 
@@ -31,7 +31,8 @@ Array dequantize(const Call& call) {
   Array x = astype(call[0], DType::int32);
   if (call.has(2)) x = x - astype(spread_over(call, x, call[2]), DType::int32);
   const Array scale = spread_over(call, x, call[1]);
-  return astype(astype(x, DType::float32) * widened(scale), call.dtype("output_dtype", scale.dtype()));
+  return astype(astype(x, DType::float32) * widened(scale),
+                call.dtype("output_dtype", scale.dtype()));
 }
 
 Results quantize_dynamically(const Call& call) {
@@ -76,9 +77,11 @@ constexpr auto kOperators = std::to_array<Operator>({
      Form::channels_last, 10},
     {"DequantizeLinear", dequantize},
     {"DynamicQuantizeLinear", quantize_dynamically},
-    {"MatMulInteger", [](const Call& call) { return integer_product(call, 1, 2, 3); }, Form::general, 10},
+    {"MatMulInteger", [](const Call& call) { return integer_product(call, 1, 2, 3); },
+     Form::general, 10},
     {"QLinearConv", quantized_convolution, Form::channels_last, 10},
-    {"QLinearMatMul", [](const Call& call) { return requantized(call, integer_product(call, 3, 2, 5)); }},
+    {"QLinearMatMul",
+     [](const Call& call) { return requantized(call, integer_product(call, 3, 2, 5)); }},
     {"QuantizeLinear", quantize},
 });
 

@@ -82,12 +82,14 @@ class Reader {
       has_graph = has_graph || field.tag == 7;
     });
     if (!has_graph || document_.opsets.empty())
-      document_.damaged(fmt::format("it has no {}, as if cut short", has_graph ? "opset" : "graph"));
+      document_.damaged(
+          fmt::format("it has no {}, as if cut short", has_graph ? "opset" : "graph"));
     // Older files list their weights among the inputs.
     std::set<Name> constants;
     for (const Tensor* const tensor : document_.main.initializers) constants.insert(tensor->name);
     std::erase_if(document_.main.inputs, [&](Name name) { return constants.contains(name); });
-    std::erase_if(document_.inputs, [&](const Port& port) { return constants.contains(port.name); });
+    std::erase_if(document_.inputs,
+                  [&](const Port& port) { return constants.contains(port.name); });
     validate(document_);
   } catch (const protozero::end_of_buffer_exception&) {
     document_.damaged("it is cut short: a field reaches beyond its end");
@@ -128,8 +130,8 @@ class Reader {
   }
 
   void read_function(std::string_view message) {
-    LocalFunction& function = document_.functions[{domain_named(last(message, 10).bytes),
-                                                   last(message, 1).bytes, last(message, 13).bytes}];
+    LocalFunction& function = document_.functions[{
+        domain_named(last(message, 10).bytes), last(message, 1).bytes, last(message, 13).bytes}];
     fields(message, [&](const Field& field) {
       if (field.tag == 4) function.body.inputs.push_back(field.bytes);
       if (field.tag == 5) function.body.outputs.push_back(field.bytes);
@@ -170,7 +172,8 @@ class Reader {
       if (last(type, tag).tag != 0) document_.unsupported_types.insert(name);
     }
     const std::string_view tensor = last(type, 1).bytes;
-    if (const uint64_t number = last(tensor, 1).number; number != 0) port.dtype = note_dtype(number);
+    if (const uint64_t number = last(tensor, 1).number; number != 0)
+      port.dtype = note_dtype(number);
     const Field shape = last(tensor, 2);
     if (shape.tag == 0) return port;
     std::vector<Dimension>& dimensions = port.shape.emplace();
@@ -209,7 +212,8 @@ class Reader {
   /// Gives a Constant's numbers the form of a tensor.
   void make_tensor(Attribute& attribute) {
     const bool is_real = attribute.name.starts_with("value_float");
-    if (!attribute.reference.empty() || !(is_real || attribute.name.starts_with("value_int"))) return;
+    if (!attribute.reference.empty() || !(is_real || attribute.name.starts_with("value_int")))
+      return;
     if (!attribute.name.ends_with('s')) {
       attribute.reals.resize(1);
       attribute.integers.resize(1);
@@ -361,7 +365,8 @@ void Document::refuse(std::string_view cause, std::string_view fix) const {
 }
 
 void Document::damaged(std::string_view cause) const {
-  refuse(fmt::format("this .onnx file is damaged: {}", cause), "download, copy or export it again.");
+  refuse(fmt::format("this .onnx file is damaged: {}", cause),
+         "download, copy or export it again.");
 }
 
 std::shared_ptr<const Document> read_file(const std::string& path) {

@@ -42,7 +42,8 @@ Array extreme(const Array& x, const Axes& axes, bool keeps) {
   if (x.size() != 0) return kIsMaximum ? max(x, axes, keeps) : min(x, axes, keeps);
   const Shape shape = sum(x, axes, keeps).shape();
   if (x.dtype() == DType::bool_) return full(shape, !kIsMaximum);
-  return astype(full(shape, (kIsMaximum ? -1 : 1) * std::numeric_limits<double>::infinity()), x.dtype());
+  return astype(full(shape, (kIsMaximum ? -1 : 1) * std::numeric_limits<double>::infinity()),
+                x.dtype());
 }
 
 template <Array (*kFind)(const Array&, const Axes&, bool)>
@@ -81,8 +82,9 @@ Array hardmax(const Array& x, const Axes& axes) {
 Array likelihood_loss(const Call& call, const Array& scores) {
   const Array given = call[1];
   const Attribute* const ignored = call.find("ignore_index");
-  const Array counts = ignored == nullptr ? ones(given.shape(), DType::bool_)
-                                          : given != (ignored->integers.empty() ? 0 : ignored->integers[0]);
+  const Array counts = ignored == nullptr
+                           ? ones(given.shape(), DType::bool_)
+                           : given != (ignored->integers.empty() ? 0 : ignored->integers[0]);
   const Array labels = where(counts, given, 0);
   const Array picked = squeeze(take_along_axis(scores, expand_dims(labels, 1), 1), 1);
   const Array weights =
@@ -105,7 +107,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"CumSum", prefixes<cumulative_sum>},
     {"Hardmax", over_classes<hardmax>},
     {"LogSoftmax", over_classes<nn::log_softmax>},
-    {"NegativeLogLikelihoodLoss", [](const Call& call) { return likelihood_loss(call, widened(call[0])); }},
+    {"NegativeLogLikelihoodLoss",
+     [](const Call& call) { return likelihood_loss(call, widened(call[0])); }},
     {"ReduceL1", reduce<norm1>},
     {"ReduceL2", reduce<norm2>},
     {"ReduceLogSum", reduce<log_sum>},

@@ -24,8 +24,9 @@ struct Stretch {
 };
 
 std::vector<Stretch> stretches_of(const Call& call, const Array& x) {
-  const std::vector<int> axes =
-      call.find("axes") == nullptr ? axis_range(0, x.ndim()) : axes_within(call.integers("axes"), x.ndim());
+  const std::vector<int> axes = call.find("axes") == nullptr
+                                    ? axis_range(0, x.ndim())
+                                    : axes_within(call.integers("axes"), x.ndim());
   const bool has_sizes = call.has(3) && call.prototype(3).size() > 0;
   const std::vector<double> given = call.known_reals(has_sizes ? 3 : 2);
   if (given.size() != axes.size()) malformed("it needs one scale or size for each axis");
@@ -33,9 +34,11 @@ std::vector<Stretch> stretches_of(const Call& call, const Array& x) {
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto length = static_cast<double>(extent(x, axes[i]));
     const double width = has_sizes ? given[i] : given[i] * length;
-    stretches.push_back({axes[i], length, has_sizes ? width / length : given[i], width, std::floor(width)});
+    stretches.push_back(
+        {axes[i], length, has_sizes ? width / length : given[i], width, std::floor(width)});
   }
-  const Name policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const Name policy =
+      call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (has_sizes && policy != "stretch") {
     const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
     for (Stretch& each : stretches) {
@@ -90,28 +93,35 @@ struct Tables {
 };
 
 Tables tables_for(const Call& call, const Stretch& stretch, Name mode) {
-  const Name rule = call.choice("coordinate_transformation_mode",
-                                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                 "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
-  const Name rounding = call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  const Name rule =
+      call.choice("coordinate_transformation_mode",
+                  {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                   "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
+  const Name rounding =
+      call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   const double squeeze = call.flag("antialias") ? std::min(stretch.scale, 1.0) : 1;
   const double radius = std::ceil((mode == "cubic" ? 2 : 1) / squeeze);
-  const bool is_sound = stretch.scale > 0 && stretch.length > 0 && std::isfinite(stretch.end - stretch.start) &&
+  const bool is_sound = stretch.scale > 0 && stretch.length > 0 &&
+                        std::isfinite(stretch.end - stretch.start) &&
                         2 * radius * std::max(stretch.count, 1.0) <= kMostTaps;
-  if (!is_sound) unsupported(fmt::format("resizing an axis of {} to {}", stretch.length, stretch.count));
+  if (!is_sound)
+    unsupported(fmt::format("resizing an axis of {} to {}", stretch.length, stretch.count));
   const double a = call.real("cubic_coeff_a", -0.75);
   const bool excludes = call.flag("exclude_outside");
   Tables tables = {.taps = mode == "nearest" ? 1 : 2 * static_cast<int64_t>(radius)};
   for (int64_t position = 0; position < static_cast<int64_t>(stretch.count); ++position) {
     const double source = source_of(rule, stretch, static_cast<double>(position));
-    tables.is_inside.push_back(rule != "tf_crop_and_resize" || (source >= 0 && source <= stretch.length - 1));
-    const double first = mode == "nearest" ? nearest(rounding, source) : std::floor(source) + 1 - radius;
+    tables.is_inside.push_back(rule != "tf_crop_and_resize" ||
+                               (source >= 0 && source <= stretch.length - 1));
+    const double first =
+        mode == "nearest" ? nearest(rounding, source) : std::floor(source) + 1 - radius;
     double total = 0;
     for (int64_t tap = 0; tap < tables.taps; ++tap) {
       const double index = first + static_cast<double>(tap);
       const double clamped = std::clamp(index, 0.0, stretch.length - 1);
       const double distance = std::abs(index - source) * squeeze;
-      const double weight = mode == "cubic" ? cubic_weight(distance, a) : std::max(1 - distance, 0.0);
+      const double weight =
+          mode == "cubic" ? cubic_weight(distance, a) : std::max(1 - distance, 0.0);
       tables.indices.push_back(static_cast<int64_t>(clamped));
       total += tables.weights.emplace_back(excludes && index != clamped ? 0 : weight);
     }
@@ -135,14 +145,16 @@ Array resize(const Call& call) {
     if (mode == "nearest") {
       x = squeeze(x, axis + 1);
     } else {
-      const Array weights = astype(asarray(tables.weights, shape, host_device()), working).to_device(Device());
+      const Array weights =
+          astype(asarray(tables.weights, shape, host_device()), working).to_device(Device());
       x = sum(x * expand_dims(weights, axis_range(2, x.ndim() - axis)), axis + 1);
     }
     if (std::ranges::count(tables.is_inside, false) == 0) continue;
     const Array along = along_axis(asarray(tables.is_inside), axis, x.ndim());
     is_inside = is_inside ? *is_inside & along : along;
   }
-  if (is_inside) x = where(*is_inside, x, astype(full({}, call.real("extrapolation_value", 0)), x.dtype()));
+  if (is_inside)
+    x = where(*is_inside, x, astype(full({}, call.real("extrapolation_value", 0)), x.dtype()));
   return astype(is_float(dtype) || mode == "nearest" ? x : round(x), dtype);
 }
 

@@ -25,7 +25,8 @@ struct Cell {
   [[nodiscard]] Array activate(size_t position, size_t count, Array x) const {
     Name name = position == 0 && count > 1 ? "Sigmoid" : "Tanh";
     if (const Attribute* const given = call.find("activations")) {
-      if (direction * count + position >= given->texts.size()) malformed("it has too few activations");
+      if (direction * count + position >= given->texts.size())
+        malformed("it has too few activations");
       name = given->texts[direction * count + position];
     }
     if (call.find("clip") != nullptr) x = clip(x, -call.real("clip", 0), call.real("clip", 0));
@@ -34,7 +35,9 @@ struct Cell {
     if (name == "Relu") return nn::relu(x);
     unsupported("the activation " + io::quoted_excerpt(name));
   }
-  [[nodiscard]] Array feedback(const Array& hidden) const { return matmul(hidden, recurrence) + recurrence_bias; }
+  [[nodiscard]] Array feedback(const Array& hidden) const {
+    return matmul(hidden, recurrence) + recurrence_bias;
+  }
 };
 
 Results plain_step(const Cell& cell, const Array& input) {
@@ -47,8 +50,9 @@ Results gated_step(const Cell& cell, const Array& input) {
   const Results fed = split(cell.feedback(hidden), 3, 1);
   const Array update = cell.activate(0, 2, given[0] + fed[0]);
   const Array reset = cell.activate(0, 2, given[1] + fed[1]);
-  const Array recalled =
-      cell.call.flag("linear_before_reset") ? reset * fed[2] : split(cell.feedback(reset * hidden), 3, 1)[2];
+  const Array recalled = cell.call.flag("linear_before_reset")
+                             ? reset * fed[2]
+                             : split(cell.feedback(reset * hidden), 3, 1)[2];
   return {(1 - update) * cell.activate(1, 2, given[2] + recalled) + update * hidden};
 }
 
@@ -57,7 +61,8 @@ Results memory_step(const Cell& cell, const Array& input) {
   const Results gates = split(input + cell.feedback(cell.state[0]), 4, 1);
   const auto gate = [&](size_t which, const Array& memory) {
     if (!call.has(7)) return cell.activate(0, 3, gates[which]);
-    return cell.activate(0, 3, gates[which] + split(get_item(call[7], {cell.direction}), 3)[which] * memory);
+    return cell.activate(
+        0, 3, gates[which] + split(get_item(call[7], {cell.direction}), 3)[which] * memory);
   };
   const Array admitted = gate(0, cell.state[1]);
   const Array kept = call.flag("input_forget") ? 1 - admitted : gate(2, cell.state[1]);
@@ -68,20 +73,25 @@ Results memory_step(const Cell& cell, const Array& input) {
 using CellStep = Results (*)(const Cell&, const Array&);
 
 /// Exchanges the first two axes if the batch comes first.
-Array by_layout(const Call& call, const Array& x) { return call.flag("layout") ? swapaxes(x, 0, 1) : x; }
+Array by_layout(const Call& call, const Array& x) {
+  return call.flag("layout") ? swapaxes(x, 0, 1) : x;
+}
 
 /// Every hidden state, and then the last state.
-Results run_direction(const Call& call, int direction, bool is_backward, CellStep step, size_t state_count) {
+Results run_direction(const Call& call, int direction, bool is_backward, CellStep step,
+                      size_t state_count) {
   const Array x = by_layout(call, require_rank(call[0], 3, 3));
   const int64_t length = extent(x, 0);
   if (length > kMostTimeSteps) unsupported(fmt::format("over {} time steps", kMostTimeSteps));
   Cell cell = {call, direction, get_item(call.permuted(2, {0, 2, 1}), {direction})};
-  const Results biases = split(
-      call.has(3) ? get_item(call[3], {direction}) : zeros({2 * extent(cell.recurrence, 1)}, x.dtype()), 2);
+  const Results biases = split(call.has(3) ? get_item(call[3], {direction})
+                                           : zeros({2 * extent(cell.recurrence, 1)}, x.dtype()),
+                               2);
   cell.recurrence_bias = biases[1];
   for (size_t input = 5; input < 5 + state_count; ++input) {
-    cell.state.push_back(call.has(input) ? get_item(by_layout(call, call[input]), {direction})
-                                         : zeros({extent(x, 1), extent(cell.recurrence, 0)}, x.dtype()));
+    cell.state.push_back(call.has(input)
+                             ? get_item(by_layout(call, call[input]), {direction})
+                             : zeros({extent(x, 1), extent(cell.recurrence, 0)}, x.dtype()));
   }
   const Array inputs = matmul(x, get_item(call.permuted(1, {0, 2, 1}), {direction})) + biases[0];
   Results history(length);
@@ -104,7 +114,8 @@ template <CellStep kStep, size_t kStateCount>
 Results recurrent(const Call& call) {
   const Name way = call.choice("direction", {"forward", "reverse", "bidirectional"});
   std::vector<Results> directions = {run_direction(call, 0, way == "reverse", kStep, kStateCount)};
-  if (way == "bidirectional") directions.push_back(run_direction(call, 1, true, kStep, kStateCount));
+  if (way == "bidirectional")
+    directions.push_back(run_direction(call, 1, true, kStep, kStateCount));
   Results results;
   for (size_t i = 0; i <= kStateCount; ++i) {
     Results parts;
@@ -124,18 +135,22 @@ Array spectrum(const Array& x, int64_t length, int64_t count, bool is_inverse) {
   const Array turns = expand_dims(arange(extent(x, -2)), 1) * arange(count) % length;
   const Array angles = astype(turns, parts[0].dtype()) *
                        ((is_inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(length));
-  Array real = matmul(parts[0], cos(angles));
-  Array imaginary = matmul(parts[0], sin(angles));
+  // A rounded angle would miss the zeros of the waves.
+  const Array cosines = where(4 * turns % times(2, length) == length, 0, cos(angles));
+  const Array sines = where(2 * turns % length == 0, 0, sin(angles));
+  Array real = matmul(parts[0], cosines);
+  Array imaginary = matmul(parts[0], sines);
   if (parts.size() == 2) {
-    real = real - matmul(parts[1], sin(angles));
-    imaginary = imaginary + matmul(parts[1], cos(angles));
+    real = real - matmul(parts[1], sines);
+    imaginary = imaginary + matmul(parts[1], cosines);
   }
   const Array result = stack({real, imaginary}, -1);
   return astype(is_inverse ? result / length : result, x.dtype());
 }
 
 Array fourier_transform(const Call& call) {
-  const int64_t given = call.has(2) ? call.known_integer(2) : call.integer("axis", call.opset() < 20 ? 1 : -2);
+  const int64_t given =
+      call.has(2) ? call.known_integer(2) : call.integer("axis", call.opset() < 20 ? 1 : -2);
   const int axis = axis_within(given, call[0].ndim());
   Array x = moveaxis(call[0], axis, -2);
   const bool is_inverse = call.flag("inverse");
@@ -143,7 +158,8 @@ Array fourier_transform(const Call& call) {
   const int64_t whole = is_inverse && is_half ? 2 * (extent(x, -2) - 1) : extent(x, -2);
   const int64_t length = call.has(1) ? call.known_integer(1) : whole;
   if (!is_inverse || !is_half) {
-    x = spectrum(slice_along(x, -2, {.stop = length}), length, is_half ? length / 2 + 1 : length, is_inverse);
+    x = spectrum(slice_along(x, -2, {.stop = length}), length, is_half ? length / 2 + 1 : length,
+                 is_inverse);
     return moveaxis(x, -2, axis);
   }
   // Each frequency that is left out adds the same real part as its mirror image.
@@ -177,7 +193,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"BlackmanWindow", [](const Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }},
     {"DFT", fourier_transform},
     {"GRU", recurrent<gated_step, 1>},
-    {"HammingWindow", [](const Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }},
+    {"HammingWindow",
+     [](const Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }},
     {"HannWindow", [](const Call& call) { return cosine_window(call, 0.5, 0.5, 0); }},
     {"LSTM", recurrent<memory_step, 2>},
     {"RNN", recurrent<plain_step, 1>},

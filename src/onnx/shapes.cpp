@@ -66,7 +66,8 @@ std::vector<int> axes_at(const Call& call, size_t input, size_t count, int rank)
   const std::vector<int> first = axis_range(0, static_cast<int>(count));
   const std::vector<int> axes =
       axes_within(given.empty() ? Integers(first.begin(), first.end()) : given, rank);
-  if (axes.size() != count) malformed(fmt::format("it has {} axes for {} bounds", axes.size(), count));
+  if (axes.size() != count)
+    malformed(fmt::format("it has {} axes for {} bounds", axes.size(), count));
   return axes;
 }
 
@@ -95,7 +96,8 @@ Results parts(const Call& call) {
   Results results;
   int64_t start = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t size = sizes.empty() ? std::min((length + count - 1) / count, length - start) : sizes[i];
+    const int64_t size =
+        sizes.empty() ? std::min((length + count - 1) / count, length - start) : sizes[i];
     if (size < 0 || size > length - start) malformed("its sizes do not fit the axis");
     results.push_back(slice_along(x, axis, {start, start + size}));
     start += size;
@@ -125,8 +127,9 @@ Array padded(const Call& call) {
     const int64_t before = pads[i];
     const int64_t after = pads[i + axes.size()];
     widths[axes[i]] = {std::max<int64_t>(before, 0), std::max<int64_t>(after, 0)};
-    x = slice_along(x, axes[i],
-                    {before < 0 ? times(before, -1) : 0, after < 0 ? std::optional(after) : std::nullopt});
+    x = slice_along(
+        x, axes[i],
+        {before < 0 ? times(before, -1) : 0, after < 0 ? std::optional(after) : std::nullopt});
     if (mode != "constant") x = padded_along(x, axes[i], widths[axes[i]], mode);
   }
   if (mode != "constant") return x;
@@ -143,7 +146,8 @@ Array centered(const Call& call) {
     const int64_t growth = shape[i] - extent(x, axes[i]);
     std::vector<PadWidth> widths(x.ndim(), {0, 0});
     widths[axes[i]] = {growth / 2, growth - growth / 2};
-    x = growth > 0 ? pad(x, widths) : slice_along(x, axes[i], {-growth / 2, -growth / 2 + shape[i]});
+    x = growth > 0 ? pad(x, widths)
+                   : slice_along(x, axes[i], {-growth / 2, -growth / 2 + shape[i]});
   }
   return x;
 }
@@ -153,8 +157,8 @@ Array filled(const Call& call) {
   const Attribute* const value = call.find("value");
   if (value == nullptr || value->tensor == nullptr) return zeros(shape);
   const Tensor& tensor = *value->tensor;
-  return broadcast_to(as_number(from_bytes(io::bytes_of(tensor.bytes), tensor.dtype, {}, host_device())),
-                      shape);
+  return broadcast_to(
+      as_number(from_bytes(io::bytes_of(tensor.bytes), tensor.dtype, {}, host_device())), shape);
 }
 
 Array range(const Call& call) {
@@ -181,10 +185,11 @@ Array depth_to_space(const Call& call) {
   const int64_t block = call.positive("blocksize");
   const auto [images, depth, height, width] = std::tuple(
       extent(x, 0), exact_quotient(extent(x, 1), block * block), extent(x, 2), extent(x, 3));
-  const Array blocks =
-      call.choice("mode", {"DCR", "CRD"}) == "DCR"
-          ? permute_dims(reshape(x, {images, block, block, depth, height, width}), {0, 3, 4, 1, 5, 2})
-          : permute_dims(reshape(x, {images, depth, block, block, height, width}), {0, 1, 4, 2, 5, 3});
+  const Array blocks = call.choice("mode", {"DCR", "CRD"}) == "DCR"
+                           ? permute_dims(reshape(x, {images, block, block, depth, height, width}),
+                                          {0, 3, 4, 1, 5, 2})
+                           : permute_dims(reshape(x, {images, depth, block, block, height, width}),
+                                          {0, 1, 4, 2, 5, 3});
   return reshape(blocks, {images, depth, times(height, block), times(width, block)});
 }
 

@@ -78,7 +78,8 @@ std::set<Name> sort_nodes(const Document& document, Body& body) {
 void sort_closed(const Document& document, Body& body) {
   const std::set<Name> missing = sort_nodes(document, body);
   if (!missing.empty())
-    document.damaged(fmt::format("it reads {}, which nothing defines", quoted_excerpt(*missing.begin())));
+    document.damaged(
+        fmt::format("it reads {}, which nothing defines", quoted_excerpt(*missing.begin())));
 }
 
 /// Counts the unsupported operators of the main graph and of the functions that it reaches.
@@ -111,8 +112,8 @@ class Census {
       const auto imported = opsets.find(node.domain);
       const int64_t opset = imported == opsets.end() ? 0 : imported->second;
       if (node.domain.empty() && is_supported(node.type, opset)) continue;
-      const std::string name =
-          quoted_excerpt(fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.type));
+      const std::string name = quoted_excerpt(
+          fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.type));
       ++counts[{name.substr(1, name.size() - 2), opset}];
       has_random = has_random || node.type.starts_with("Random") || node.type == "Bernoulli" ||
                    node.type == "Multinomial";
@@ -127,8 +128,9 @@ void refuse_unsupported(const Document& document) {
   const Census census(document);
   std::string list;
   for (const auto& [kind, count] : census.counts) {
-    list += fmt::format("{} {} (opset {}, {} node{})", list.empty() ? "unsupported operators:" : ",",
-                        kind.first, kind.second, count, count == 1 ? "" : "s");
+    list +=
+        fmt::format("{} {} (opset {}, {} node{})", list.empty() ? "unsupported operators:" : ",",
+                    kind.first, kind.second, count, count == 1 ? "" : "s");
   }
   std::string types;
   for (const std::string& type : document.unsupported_types)
@@ -136,10 +138,10 @@ void refuse_unsupported(const Document& document) {
   if (list.empty() && types.empty()) return;
   document.refuse(
       list + (list.empty() || types.empty() ? "" : "; ") + types,
-      fmt::format("export the model without them, in an opset from {} to {}.{}", kOldestOpset,
-                  kNewestOpset,
-                  census.has_random ? " Random operators have no defined bits: pass noise as an input."
-                                    : ""));
+      fmt::format(
+          "export the model without them, in an opset from {} to {}.{}", kOldestOpset, kNewestOpset,
+          census.has_random ? " Random operators have no defined bits: pass noise as an input."
+                            : ""));
 }
 
 }  // namespace
@@ -150,7 +152,8 @@ void validate(Document& document) {
   for (auto& [key, function] : document.functions) sort_closed(document, function.body);
   for (const Port& port : document.inputs) {
     if (port.name.empty() || !port.dtype)
-      document.damaged(fmt::format("the input {} lacks a name or a type", quoted_excerpt(port.name)));
+      document.damaged(
+          fmt::format("the input {} lacks a name or a type", quoted_excerpt(port.name)));
   }
   if (document.outputs.empty()) document.damaged("its graph has no output");
 }

@@ -26,7 +26,8 @@ using Slides = std::vector<Slide>;
 
 Integers per_axis(const Call& call, Name name, size_t count, int64_t least) {
   Integers values = call.integers(name, Integers(count, least));
-  if (values.size() != count || std::ranges::any_of(values, [&](int64_t each) { return each < least; }))
+  if (values.size() != count ||
+      std::ranges::any_of(values, [&](int64_t each) { return each < least; }))
     malformed(fmt::format("its {} need {} numbers of at least {}", name, count, least));
   return values;
 }
@@ -43,7 +44,8 @@ PadWidth shared_out(int64_t total, bool is_more_after) {
 /// As the attributes state them, without automatic padding.
 Slides stated_slides(const Call& call, const Array& x, const Integers& taps) {
   const size_t count = require_rank(x, 3).ndim() - 2;
-  if (taps.size() != count || std::ranges::min(taps) < 1) malformed("its window does not fit its input");
+  if (taps.size() != count || std::ranges::min(taps) < 1)
+    malformed("its window does not fit its input");
   const Integers strides = per_axis(call, "strides", count, 1);
   const Integers dilations = per_axis(call, "dilations", count, 1);
   const Integers pads =
@@ -62,7 +64,8 @@ Slides slides_of(const Call& call, const Array& x, const Integers& taps) {
     const int64_t length = x.shape()[i + 1];
     if (rule.starts_with("SAME")) {
       const int64_t last = (length - 1) / slide.stride * slide.stride;
-      slide.padding = shared_out(std::max<int64_t>(plus(last, slide.span()) - length, 0), rule == "SAME_UPPER");
+      slide.padding =
+          shared_out(std::max<int64_t>(plus(last, slide.span()) - length, 0), rule == "SAME_UPPER");
     } else if (call.flag("ceil_mode") && rule == "NOTSET") {
       const int64_t room = length + slide.padding.before + slide.padding.after - slide.span();
       const int64_t overhang = (slide.stride - room % slide.stride) % slide.stride;
@@ -112,7 +115,8 @@ Array windows_of(const Array& x, const Slides& slides) {
 
 /// The slides of an image with one or two axes, as `nn` takes them.
 struct Plane {
-  explicit Plane(const Slides& slides) : Plane(slides.size() == 2 ? slides[0] : Slide(), slides.back()) {}
+  explicit Plane(const Slides& slides)
+      : Plane(slides.size() == 2 ? slides[0] : Slide(), slides.back()) {}
   Plane(const Slide& down, const Slide& across)
       : taps(down.taps, across.taps),
         stride(down.stride, across.stride),
@@ -138,9 +142,9 @@ Array correlate(const Array& x, const Array& filter, const Slides& slides, int64
   }
   const Array windows = windows_of(with_border(x, slides, 0, 0), slides);
   const int64_t taps = extent(windows, -2);
-  const Array result =
-      nn::conv2d(reshape(windows, {extent_product(windows, 0, x.ndim() - 1), 1, taps, extent(x, -1)}),
-                 reshape(filter, {1, taps, extent(filter, -2), extent(filter, -1)}), 1, 0, 1, groups);
+  const Array result = nn::conv2d(
+      reshape(windows, {extent_product(windows, 0, x.ndim() - 1), 1, taps, extent(x, -1)}),
+      reshape(filter, {1, taps, extent(filter, -2), extent(filter, -1)}), 1, 0, 1, groups);
   Shape shape(windows.shape().begin(), windows.shape().end() - 2);
   shape.push_back(extent(filter, -1));
   return reshape(result, shape);
@@ -186,8 +190,9 @@ Array transposed_convolution(const Call& call) {
     }
     const int64_t before = slide.span() - 1 - cut.before;
     const int64_t after = plus(whole - spread_length, -cut.after);
-    x = slice_along(spread(x, axis, slide.stride), axis,
-                    {std::max<int64_t>(-before, 0), after < 0 ? std::optional(after) : std::nullopt});
+    x = slice_along(
+        spread(x, axis, slide.stride), axis,
+        {std::max<int64_t>(-before, 0), after < 0 ? std::optional(after) : std::nullopt});
     slide.stride = 1;
     slide.padding = {std::max<int64_t>(before, 0), std::max<int64_t>(after, 0)};
   }
@@ -219,10 +224,13 @@ Results max_pool(const Call& call) {
   }
   const Array positions = windows_of(with_border(flat_positions(call), slides, -1, -1), slides);
   const Array least = astype(full({}, -std::numeric_limits<double>::infinity()), x.dtype());
-  const Array windows = where(positions < 0, least, windows_of(with_border(x, slides, 0, 0), slides));
+  const Array windows =
+      where(positions < 0, least, windows_of(with_border(x, slides, 0, 0), slides));
   const Array greatest = max(windows, -2, kKeepDims);
-  const Array first = argmax((positions >= 0) & ((windows == greatest) | (windows != windows)), -2, kKeepDims);
-  return {squeeze(greatest, -2), moveaxis(squeeze(take_along_axis(positions, first, -2), -2), -1, 1)};
+  const Array first =
+      argmax((positions >= 0) & ((windows == greatest) | (windows != windows)), -2, kKeepDims);
+  return {squeeze(greatest, -2),
+          moveaxis(squeeze(take_along_axis(positions, first, -2), -2), -1, 1)};
 }
 
 Array window_sums(const Call& call, const Array& x, Scalar border) {
@@ -234,7 +242,8 @@ Array average_pool(const Call& call) {
   const Array x = widened(call[0]);
   Shape plane = x.shape();
   plane.front() = plane.back() = 1;
-  const Array counts = window_sums(call, ones(plane, x.dtype()), call.flag("count_include_pad") ? 1 : 0);
+  const Array counts =
+      window_sums(call, ones(plane, x.dtype()), call.flag("count_include_pad") ? 1 : 0);
   return astype(window_sums(call, x, 0) / counts, call.prototype(0).dtype());
 }
 
@@ -249,7 +258,8 @@ Array response_norm(const Call& call) {
   const int size = call.positive("size");
   const Slides slides = {{.taps = size, .padding = shared_out(size - 1, true)}};
   const Array rows = reshape(square(x), {extent_product(x, 0, x.ndim() - 1), extent(x, -1), 1});
-  const Array sums = reshape(sum(windows_of(with_border(rows, slides, 0, 0), slides), -2), x.shape());
+  const Array sums =
+      reshape(sum(windows_of(with_border(rows, slides, 0, 0), slides), -2), x.shape());
   const Array level = call.real("bias", 1) + sums * (call.real("alpha", 1e-4) / size);
   return astype(x / pow(level, call.real("beta", 0.75)), call.prototype(0).dtype());
 }
@@ -274,7 +284,8 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
-Array convolve(const Call& call, const Array& x, size_t weights, const std::optional<Array>& weight_zero) {
+Array convolve(const Call& call, const Array& x, size_t weights,
+               const std::optional<Array>& weight_zero) {
   Array filter = taps_first(call, weights, x.ndim(), {1, 0});
   if (weight_zero) filter = astype(filter, weight_zero->dtype()) - *weight_zero;
   return correlate(x, filter, slides_of(call, x, taps_of(filter)), call.positive("group", 1));

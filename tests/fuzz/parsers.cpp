@@ -69,10 +69,26 @@ void read_text(std::string_view text) {
   }
 }
 
+/// A model that loads is also imported, for small inputs of ones. Nothing is compiled or run.
+void import_onnx(std::string_view bytes) {
+  const DefaultDevice device(Device("reference"));
+  const onnx::Model model(std::as_bytes(std::span(bytes)));
+  onnx::Arrays inputs;
+  for (const onnx::Port& port : model.inputs()) {
+    Shape shape;
+    for (const onnx::Dimension& each : port.shape.value_or(std::vector<onnx::Dimension>()))
+      shape.push_back(each.extent < 0 ? 2 : each.extent);
+    inputs[port.name] = ones(shape, port.dtype.value_or(DType::float32));
+  }
+  std::ignore = model.specialize(inputs);
+}
+
 void read(std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> kParsers = {
       {"artifact", read_artifact},
       {"text", read_text},
+      {"onnx", [](std::string_view file) { onnx::load(file_with(file)); }},
+      {"onnx_importer", import_onnx},
       {"npy", [](std::string_view file) { load_npy(file_with(file), Device("reference")); }},
       {"safetensors",
        [](std::string_view file) { load_safetensors(file_with(file), Device("reference")); }}};

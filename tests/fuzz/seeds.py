@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import samebits as sb
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 from containers import read_manifest
+from onnx_nodes import FOLDERS
 
 WEIGHTS = sb.asarray([1.0, 2.0, 3.0, 4.0])
 FUNCTIONS = {
@@ -26,7 +28,35 @@ def compact(value):
     return json.dumps(value, separators=(",", ":"))
 
 
+def write_models(folder):
+    """The small node tests, and a model with a function, listed elements and external data."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for test in FOLDERS:
+        content = (test / "model.onnx").read_bytes()
+        if len(content) < 2048:
+            (folder / test.name).write_bytes(content)
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "own": 1]>
+        main (float[n, 2] x) => (y) <float[2] w = {1, 2}, int64[1] k = {1}> {
+            z = own.scale<factor = 2.0>(x, w)
+            y = ReduceSum(z, k)
+        }
+        <domain: "own", opset_import: ["": 21]>
+        scale <factor: float = 1.0> (a, b) => (c) {
+            f = Constant<value_float: float = @factor>()
+            c = Sum(a, b, f)
+        }""")
+    (folder / "function").write_bytes(model.SerializeToString())
+    weights = model.graph.initializer[0]
+    weights.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in {"location": "data", "offset": "0", "length": "8"}.items():
+        weights.external_data.add(key=key, value=value)
+    (folder / "external").write_bytes(model.SerializeToString())
+
+
 def main(root):
+    write_models(root / "onnx")
+    write_models(root / "onnx_importer")
     folders = {name: root / name for name in ("artifact", "text", "npy", "safetensors")}
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,9 @@ class Port:
 
 
 def _port(name: str, dtype: DType | None, shape: list[int | str] | None) -> Port:
-    return Port(name, dtype, None if shape is None else tuple(None if n == "" else n for n in shape))
+    return Port(
+        name, dtype, None if shape is None else tuple(None if n == "" else n for n in shape)
+    )
 
 
 class Model:
@@ -47,7 +49,9 @@ class Model:
         placed = (value.device for value in inputs.values() if isinstance(value, Array))
         device = self.device or next(placed, None)
         return {
-            name: asarray(value, None if hasattr(value, "dtype") else dtypes.get(name), device=device)
+            name: asarray(
+                value, None if hasattr(value, "dtype") else dtypes.get(name), device=device
+            )
             for name, value in inputs.items()
         }
 

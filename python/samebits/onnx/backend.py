@@ -35,7 +35,9 @@ class PreparedModel:
             names = [port.name for port in self.model.inputs]
             if len(values) != len(names):
                 raise ArgumentError(
-                    message(f"run: {len(values)} inputs were given.", f"give one for each of {names}.")
+                    message(
+                        f"run: {len(values)} inputs were given.", f"give one for each of {names}."
+                    )
                 )
             inputs = dict(zip(names, values, strict=True))
         results = self.model(**inputs)
