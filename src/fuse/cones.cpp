@@ -6,7 +6,19 @@
 
 namespace samebits::fusion {
 
+namespace {
+
+/// AVX2 and WGSL take dozens of instructions to make a float of a 64-bit integer.
+bool is_costly_cast(const Graph& graph, const Node& node) {
+  if (node.kind != NodeKind::map || node.operation != Operation::cast) return false;
+  const DType source = graph.nodes[node.operands[0]].dtype;
+  return is_float(node.dtype) && is_integer(source) && size_of(source) == sizeof(int64_t);
+}
+
+}  // namespace
+
 std::vector<NodeState> analyse(const Graph& graph) {
+  constexpr int kCostlyCast = 32;
   constexpr int kSaturated = 1 << 20;
   std::vector<NodeState> states(graph.nodes.size());
   const std::vector<BodyPart> parts = body_parts(graph);
@@ -25,6 +37,8 @@ std::vector<NodeState> analyse(const Graph& graph) {
       cone.has_fold |= operand.has_fold;
       cone.has_nested_fold |= operand.has_nested_fold;
     }
+    // An iota's cast is left alone, since storing it would add a read.
+    if (cone.reads > 0 && is_costly_cast(graph, node)) cone.operations += kCostlyCast;
     cone.has_nested_fold =
         (cone.has_nested_fold || has_mark(node, kNested)) && !has_mark(node, kStored);
     if (is_fold(node)) cone.largest_read = element_count(graph.shape_of(id));

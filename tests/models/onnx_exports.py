@@ -1,4 +1,4 @@
-"""Real models as ONNX files, each with inputs for a batch. `python onnx_exports.py FOLDER` writes them."""
+"""Real models as ONNX files, with inputs. `python onnx_exports.py FOLDER` writes them."""
 
 import sys
 import warnings

@@ -1,4 +1,4 @@
-"""Runs the node tests that ship in the package `onnx`. As a program, it lists those that do not pass.
+"""Runs the node tests of the package `onnx`. As a program, it lists those that do not pass.
 
 python onnx_nodes.py [DEVICE] [PART OF A NAME...]
 """
@@ -31,18 +31,43 @@ def compare(actual, expected):
         np.testing.assert_array_equal(actual, expected)
 
 
+def saturating_product(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero):
+    totals = (a.astype(int) - a_zero) @ (b.astype(int) - b_zero)
+    steps = np.rint(totals * (a_scale.astype("d") * b_scale / scale)) + zero
+    return [np.clip(steps, -128, 127).astype(np.int8)]
+
+
+def inverse_transform(x, *_):
+    result = np.fft.ifft(x[..., 0].astype("d") + 1j * x[..., 1], axis=1)
+    return [np.stack([result.real, result.imag], -1).astype(np.float32)]
+
+
+# The stored outputs of these are wrong, and ONNX Runtime misses them too. The products wrap where
+# the operator saturates, and the transforms hold 1.9e-7 for 0, which is beyond the tolerance.
+CORRECTIONS = {
+    "test_dft_inverse": inverse_transform,
+    "test_dft_inverse_opset19": inverse_transform,
+} | {
+    f"test_qlinearmatmul_{rank}D_int8_float{bits}": saturating_product
+    for rank in (2, 3)
+    for bits in (16, 32)
+}
+
+
 def outcome(folder, device):
-    """ "passed", "refused" or "wrong", and why."""
+    """One of "passed", "corrected", "refused" and "wrong", and why."""
+    correction = CORRECTIONS.get(folder.name)
     try:
         model = sb.onnx.backend.prepare(folder / "model.onnx", device)
         for data in sorted(folder.glob("test_data_set_*")):
-            results = model.run(tensors(data, "input"))
-            for actual, expected in zip(results, tensors(data, "output"), strict=True):
+            inputs = tensors(data, "input")
+            outputs = correction(*inputs) if correction else tensors(data, "output")
+            for actual, expected in zip(model.run(inputs), outputs, strict=True):
                 compare(actual, expected)
     except (sb.Error, AssertionError) as error:
         is_refusal = isinstance(error, sb.Error) and "unsupported" in str(error)
         return "refused" if is_refusal else "wrong", " ".join(str(error).split())
-    return "passed", ""
+    return "corrected" if correction else "passed", ""
 
 
 if __name__ == "__main__":

@@ -1,0 +1,107 @@
+"""Semantic search over the lines of a text file, with a sentence model in ONNX.
+
+python examples/search.py README.md "does it run on a graphics card?"
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import samebits as sb
+
+MOST_TOKENS = 256
+BATCH = 16
+
+
+def find_file(model: str, name: str) -> str:
+    if Path(model).is_dir():
+        return str(Path(model) / name)
+    from huggingface_hub import hf_hub_download
+
+    return hf_hub_download(model, name)
+
+
+def load_tokenizer(path: str) -> Any:
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MOST_TOKENS)
+    # From version 1.0 on, only a compiled tokenizer encodes.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def embed_batch(model: sb.onnx.Model, rows: list[list[int]]) -> sb.Array:
+    """The mean of each row's token vectors, with length 1. Padding changes no bit of it."""
+    width = -(-max(map(len, rows)) // 16) * 16  # Few widths make few plans.
+    ids = sb.asarray([row + [0] * (width - len(row)) for row in rows])
+    mask = sb.asarray([[1] * len(row) + [0] * (width - len(row)) for row in rows])
+    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": sb.zeros_like(ids)}
+    outputs = model(**{port.name: inputs.get(port.name) for port in model.inputs})
+    total = sb.where(mask[..., None] == 1, outputs[model.outputs[0].name], 0).sum(axis=1)
+    return total / sb.linalg.vector_norm(total, axis=-1, keepdims=True)
+
+
+def embed(model: sb.onnx.Model, tokenizer: Any, texts: list[str]) -> sb.Array:
+    rows = [list(tokenizer.encode(text).ids) for text in texts]
+    order = sorted(range(len(rows)), key=lambda i: len(rows[i]))
+    vectors: list[Any] = []
+    for start in range(0, len(rows), BATCH):
+        vectors.extend(np.asarray(embed_batch(model, [rows[i] for i in order[start:][:BATCH]])))
+        if sys.stderr.isatty():
+            done = f"{len(vectors)} of {len(rows)} lines" if len(vectors) < len(rows) else ""
+            print(f"\r\x1b[K{done}", end="", file=sys.stderr, flush=True)
+    return sb.asarray(np.stack(vectors)[np.argsort(order)])
+
+
+def search(options: argparse.Namespace) -> None:
+    text = Path(options.file).read_text(errors="replace")
+    lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
+    if not lines or options.top < 1:
+        raise ValueError("there is nothing to show")
+    model = sb.onnx.load(find_file(options.model, "onnx/model.onnx"))
+    tokenizer = load_tokenizer(find_file(options.model, "tokenizer.json"))
+    vectors = embed(model, tokenizer, [options.query] + [line for _, line in lines])
+    scores = vectors[1:] @ vectors[0]
+    best, positions = sb.top_k(scores, min(options.top, len(lines)))
+    for score, position in zip(np.asarray(best), np.asarray(positions), strict=True):
+        print(f"{score:.4f}  {lines[position][0]}: {lines[position][1]}")
+    print(sb.digest(scores))
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("file", help="each line is one passage")
+    add("query")
+    add("--top", type=int, default=5, help="how many lines to show (default: 5)")
+    add(
+        "--model",
+        default="Xenova/all-MiniLM-L6-v2",
+        help="a name on Hugging Face, or a folder with onnx/model.onnx and tokenizer.json",
+    )
+    add("--device", help="a name from samebits.devices() (default: SAMEBITS_DEVICE, else cpu)")
+    options = parser.parse_args(arguments)
+    try:
+        with sb.default_device(sb.Device(options.device)):
+            search(options)
+    except sb.Error as error:
+        print(f"search: {error}", file=sys.stderr)
+        return 2
+    except ImportError as error:
+        print(f"search: {error}.\nFix: pip install tokenizers huggingface_hub", file=sys.stderr)
+        return 2
+    except Exception as error:  # The tokenizer and the hub raise classes of their own.
+        fix = "give a file with text, a positive --top, and a model that exists"
+        print(f"search: {error}.\nFix: {fix}.", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
