@@ -215,7 +215,9 @@ def test_a_wrong_input_is_named(inputs, cause):
 )
 def test_a_malformed_graph_is_refused(text, cause):
     with pytest.raises(sb.Error, match=cause):
-        load("main (float[n, 4] x, float[n, 4] v) => (y)" + text)(x=X, v=X[:2])
+        load("main (float[n, 4] x, float[n, 4] v) => (y)" + text)(
+            x=X, v=X[: 2 if "v" in text else 3]
+        )
 
 
 def test_every_cut_of_a_file_is_refused(tmp_path):
