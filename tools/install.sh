@@ -89,7 +89,7 @@ case ${1:-} in
   test)
     venv=$2
     apt_install "${libraries[@]}" chromium libgmock-dev libgtest-dev libisl-dev libmpfr-dev \
-      mesa-vulkan-drivers python3-dev python3-venv spin
+      mesa-vulkan-drivers mpich python3-dev python3-venv spin
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
     pip_install -r "$tools/requirements.txt"
     install_clang_tool clang-format

@@ -7,6 +7,7 @@
 #include <samebits/bits.h>
 #include <samebits/conform.h>
 #include <samebits/device.h>
+#include <samebits/distributed.h>
 #include <samebits/dtype.h>
 #include <samebits/embed.h>
 #include <samebits/error.h>
@@ -19,10 +20,12 @@
 #include <samebits/onnx.h>
 #include <samebits/operand.h>
 #include <samebits/ops.h>
+#include <samebits/optim.h>
 #include <samebits/prove.h>
 #include <samebits/random.h>
 #include <samebits/runtime.h>
 #include <samebits/sorting.h>
 #include <samebits/target.h>
+#include <samebits/transforms.h>
 #include <samebits/tuning.h>
 #include <samebits/utility.h>

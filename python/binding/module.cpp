@@ -1,6 +1,9 @@
 #include "artifacts.h"
 
 namespace samebits::python {
+
+void define_training(nb::module_& module);
+
 namespace {
 
 void connect(nb::object dtypes, nb::object to_dtype, nb::object asarray, nb::object errors) {
@@ -40,4 +43,5 @@ NB_MODULE(_core, module) {
   define_runtime(module);
   define_sorting(module);
   define_tracing(module);
+  define_training(module);
 }

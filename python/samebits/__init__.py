@@ -6,7 +6,21 @@ default dtypes are float32 and int64. Work starts when a result is read, or at `
 
 from math import e, inf, nan, pi
 
-from . import _core, _dtypes, _errors, _host, _methods, _wgpu, bits, linalg, nn, onnx, random
+from . import (
+    _core,
+    _dtypes,
+    _errors,
+    _host,
+    _methods,
+    _wgpu,
+    bits,
+    distributed,
+    linalg,
+    nn,
+    onnx,
+    optim,
+    random,
+)
 from ._core import Array, Device
 from ._creation import (
     arange,
@@ -189,6 +203,7 @@ from ._sorting import (
     unique_values,
 )
 from ._targets import TargetProfile, target_names
+from ._transforms import custom_vjp, grad, jvp, stop_gradient, value_and_grad, vjp, vmap
 from ._views import (
     as_strided,
     broadcast_arrays,
@@ -293,5 +308,9 @@ __all__ = [
 __all__ += [
     "Port", "Program", "TargetProfile", "load_program", "pin_tuning", "set_memory_limit",
     "target_names", "tune", "tuning", "use_stream",
+]
+__all__ += [
+    "custom_vjp", "distributed", "grad", "jvp", "optim", "stop_gradient", "value_and_grad", "vjp",
+    "vmap",
 ]
 # fmt: on

@@ -1,6 +1,7 @@
 #include "fuse/fuse.h"
 
 #include "fuse/group.h"
+#include "fuse/order.h"
 
 namespace samebits {
 
@@ -13,7 +14,7 @@ std::vector<Fusion> fuse(const Graph& graph, const Profile& profile) {
     }
     fusions.push_back(std::move(lowered.fusion));
   }
-  return fusions;
+  return fusion::in_frugal_order(graph, std::move(fusions));
 }
 
 }  // namespace samebits

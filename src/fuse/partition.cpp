@@ -249,7 +249,8 @@ class Grower {
         states_[id].body.open_loops == 0) {
       return false;
     }
-    if (id != root_ && !is_due && !pays_to_compute(id, demand)) return false;
+    if (id != root_ && !is_due && (ends_product(node, demand) || !pays_to_compute(id, demand)))
+      return false;
     if (node.kind == NodeKind::gather && demand.context.under_gather) return false;
     for (const PlaceId place : demand.places) {
       if (node.kind == NodeKind::gather) {
@@ -378,6 +379,14 @@ class Grower {
     }
     for (const PlaceId source : sources) this->demand(node.operands[0], source, demand.context);
     return true;
+  }
+
+  /// Whether it narrows a dot that this kernel cannot take. The dot's own then stores fewer bytes.
+  [[nodiscard]] bool ends_product(const Node& node, const Demand& demand) const {
+    if (node.kind != NodeKind::map || node.operation != Operation::cast || nests_) return false;
+    const Node& source = graph_.nodes[node.operands[0]];
+    return source.kind == NodeKind::dot && size_of(node.dtype) < size_of(source.dtype) &&
+           (row_ != kNone || demand.places.size() > 1 || !places_[demand.places[0]].guard.empty());
   }
 
   /// Whether a map or gather is better computed at each use than stored.

@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/locks.h"
 #include "graph/complex.h"
+#include "graph/tape.h"
 
 namespace samebits {
 namespace lazy {
@@ -224,6 +225,7 @@ Array add_node(const NodeRequest& request, Buffer buffer) {
   lock.unlock();
 
   Array array = ArrayAccess::adopt(id);
+  if (tape::is_recording()) tape::note(array);
   if (cut) evaluator.load()(array);
   return array;
 }
@@ -232,16 +234,16 @@ void require_known(const LazyNode& node) {
   if (node.unknowns == 0) return;
   if (have_escaped(node.unknowns)) refuse_escaped_value();
   throw Error(ErrorKind::value,
-              "this array has no value: it depends on an index of build, or on the counter or the "
-              "state of fold.",
+              "this array has no value: it depends on an index of build, on the counter or the "
+              "state of fold, or on an argument that vmap maps.",
               "use where instead of a branch on a value, and index only arrays of samebits "
               "(convert others with asarray).");
 }
 
 void refuse_escaped_value() {
   throw Error(ErrorKind::value,
-              "this array depends on an argument of a function that build or fold called, and that "
-              "function has returned.",
+              "this array depends on an argument of a function that build or fold called, or "
+              "vmap, and that function has returned.",
               "return the value from the function, in a tuple or as a part of the state.");
 }
 
@@ -320,7 +322,7 @@ Uncut::~Uncut() { --uncut_scopes; }
 FormulaScope::FormulaScope() : bit_(static_cast<Unknowns>(1U << open_formulas)) {
   if (open_formulas == kMaxFormulaDepth) {
     throw Error(ErrorKind::value,
-                fmt::format("build and fold nest at most {} deep.", kMaxFormulaDepth),
+                fmt::format("vmap, build and fold nest at most {} deep.", kMaxFormulaDepth),
                 "merge two loops into one, and split its counter with // and %.");
   }
   ++open_formulas;

@@ -5,6 +5,7 @@
 #include "ops/complex.h"
 #include "ops/elementwise.h"
 #include "ops/fast.h"
+#include "ops/rules.h"
 #include "ops/scalars.h"
 
 namespace samebits {
@@ -118,7 +119,9 @@ Array fma(const Operand& a, const Operand& b, const Operand& c) {
   const Word y = operands.word(b, dtype);
   const Word z = operands.word(c, dtype);
   if (!is_float(dtype)) return narrow((x * y) + z, dtype);
-  return narrow(is_half(dtype) ? half_fma(x, y, z) : fma(x, y, z), dtype);
+  if (!is_half(dtype)) return fma(x, y, z).array();
+  return derived_like(narrow(half_fma(x, y, z), dtype),
+                      [&] { return narrow(fma(x, y, z), dtype); });
 }
 
 Array maximum(const Operand& a, const Operand& b) {
@@ -143,8 +146,12 @@ Array copysign(const Operand& magnitude, const Operand& sign) {
   const DType dtype = common_float_dtype("copysign", magnitude, sign);
   require_real("copysign", dtype);
   const Elementwise operands("copysign", {&magnitude, &sign});
-  const Word kept = to_bits(operands.array(magnitude, dtype)) & (sign_bit(dtype) - 1);
-  return with_bits(kept | (to_bits(operands.array(sign, dtype)) & sign_bit(dtype)), dtype);
+  const Array size = operands.array(magnitude, dtype);
+  const Word kept = to_bits(size) & (sign_bit(dtype) - 1);
+  const Word given = to_bits(operands.array(sign, dtype)) & sign_bit(dtype);
+  return with_slope(with_bits(kept | given, dtype), size, [](const Array& x, const Array& y) {
+    return samebits::sign(x) * samebits::sign(y);
+  });
 }
 
 Array nextafter(const Operand& from, const Operand& toward) {
@@ -160,7 +167,8 @@ Array nextafter(const Operand& from, const Operand& toward) {
   const Word step = select((x < y) ^ (x > 0), bits - 1, bits + 1);
   const Word next = select(x == 0, (to_bits(goal) & sign_bit(dtype)) | 1, step);
   const Word stays = select(x == y, to_bits(goal), canonical_nan(dtype));
-  return with_bits(select((x < y) | (x > y), next, stays), dtype);
+  return derived_like(with_bits(select((x < y) | (x > y), next, stays), dtype),
+                      [&] { return start; });
 }
 
 // Widening a half is arithmetic, so the sign of one is changed on its bits.
@@ -168,13 +176,19 @@ Array nextafter(const Operand& from, const Operand& toward) {
 Array negative(const Array& x) {
   const DType dtype = x.dtype();
   refuse_bool("negative", dtype);
-  if (is_half(dtype)) return with_bits(to_bits(x) ^ sign_bit(dtype), dtype);
+  if (is_half(dtype)) {
+    return derived_like(with_bits(to_bits(x) ^ sign_bit(dtype), dtype),
+                        [&] { return narrow(-widen(x), dtype); });
+  }
   return narrow(is_inexact(dtype) ? -Word(x) : 0 - widen(x), dtype);
 }
 
 Array abs(const Array& x) {
   const DType dtype = x.dtype();
-  if (is_half(dtype)) return with_bits(to_bits(x) & (sign_bit(dtype) - 1), dtype);
+  if (is_half(dtype)) {
+    return derived_like(with_bits(to_bits(x) & (sign_bit(dtype) - 1), dtype),
+                        [&] { return narrow(abs(widen(x)), dtype); });
+  }
   if (is_float(dtype)) return abs(Word(x)).array();
   if (is_complex(dtype)) return hypot(real(x), imag(x));
   if (!is_signed_integer(dtype)) return x;
@@ -190,12 +204,15 @@ Array positive(const Array& x) {
 Array sign(const Array& x) {
   const DType dtype = x.dtype();
   refuse_bool("sign", dtype);
-  if (is_complex(dtype)) return sign(Complex::of(x)).array();
+  if (is_complex(dtype)) {
+    return derived_like(sign(Complex::of(x)).array(),
+                        [&] { return x / where(x == 0, kInfinity, abs(x)); });
+  }
   const Word word = widen(x);
   if (is_unsigned_integer(dtype)) return narrow(minimum(word, 1), dtype);
   if (is_integer(dtype)) return narrow(maximum(minimum(word, 1), -1), dtype);
   // Adding +0 makes either zero positive and a NaN canonical.
-  return narrow(select(word > 0, 1, select(word < 0, -1, word + 0)), dtype);
+  return without_derivative(narrow(select(word > 0, 1, select(word < 0, -1, word + 0)), dtype));
 }
 
 Array square(const Array& x) {

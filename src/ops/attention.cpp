@@ -8,6 +8,7 @@
 #include "graph/exporting.h"
 #include "graph/lazy.h"
 #include "graph/orders.h"
+#include "ops/attention_rule.h"
 #include "ops/elementary.h"
 #include "ops/products.h"
 #include "ops/views.h"
@@ -247,9 +248,10 @@ Array nn::attention(const Array& q, const Array& k, const Array& v,
     return broadcast_to(x, axes.shape(last));
   };
   const auto prepared = [&](const Array& x) { return heads.grouped(astype(x, dtype)); };
-  Word scores = product(spread(prepared(q), {rows, depth}),
-                        spread(matrix_transpose(prepared(k)), {depth, length}));
-  scores = scores * scores.parameter(scale.value_or(1 / std::sqrt(std::max<int64_t>(depth, 1))));
+  const Array queries = spread(prepared(q), {rows, depth});
+  const double factor = scale.value_or(1 / std::sqrt(std::max<int64_t>(depth, 1)));
+  Word scores = product(queries, spread(matrix_transpose(prepared(k)), {depth, length}));
+  scores = scores * scores.parameter(factor);
   const std::optional<Array> grouped_mask =
       mask ? std::optional(heads.grouped(*mask)) : std::nullopt;
   if (hides) scores = select(Word(spread(*grouped_mask, {rows, length})), scores, -kInfinity);
@@ -261,17 +263,23 @@ Array nn::attention(const Array& q, const Array& k, const Array& v,
   const std::optional<int64_t> reach =
       causal && rows > 1 ? std::optional(length - rows) : std::nullopt;
   const Array values = prepared(v);
-  if (!hides && !reach) {
-    return lazy::reshape(
-        end_attention(attend(scores, spread(values, {length, features}), reach), dtype),
-        heads.result(features));
-  }
+  const auto finish = [&](const Word& result) {
+    Array output = end_attention(result, dtype);
+    if (tape::is_recording()) {
+      Arrays inputs = {queries, spread(prepared(k), {length, depth}),
+                       spread(values, {length, features})};
+      if (grouped_mask) inputs.push_back(spread(*grouped_mask, {rows, length}));
+      output = with_rule({output}, inputs, {}, attention_rule(factor, reach))[0];
+    }
+    return lazy::reshape(output, heads.result(features));
+  };
+  if (!hides && !reach) return finish(attend(scores, spread(values, {length, features}), reach));
   const Array cleaned = where(isfinite(values), values, 0);
   const Array is_special = not_equal(cleaned, values);  // So that one kernel makes both.
   const Word spoiled(spread(sees_any(is_special, hides ? grouped_mask : std::nullopt, rows, reach),
                             {rows, features}));
   const Word result = attend(scores, spread(cleaned, {length, features}), reach);
-  return lazy::reshape(end_attention(select(spoiled, kNan, result), dtype), heads.result(features));
+  return finish(select(spoiled, kNan, result));
 }
 
 }  // namespace samebits

@@ -4,6 +4,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/pair.h"
+#include "ops/rules.h"
 #include "ops/scalars.h"
 
 namespace samebits {
@@ -80,12 +81,16 @@ Word float_quotient(const Word& a, const Word& b) {
   const Word below = floor(near_whole);
   const Word whole = select(near_whole - below > 0.5, below + 1, below);
   const Word ratio = a / b;
-  return select(b == 0, ratio, select(near_whole == 0, signed_zero(ratio), whole));
+  const Word quotient = select(b == 0, ratio, select(near_whole == 0, signed_zero(ratio), whole));
+  return Word(without_derivative(quotient.array()));
 }
 
 Word float_remainder(const Word& a, const Word& b) {
   const Word rest = truncated_remainder(a, b);
-  return select(rest == 0, signed_zero(b), select(steps_down(rest, b), rest + b, rest));
+  const Word result =
+      select(rest == 0, signed_zero(b), select(steps_down(rest, b), rest + b, rest));
+  return Word(
+      derived_like(result.array(), [&] { return (a - (float_quotient(a, b) * b)).array(); }));
 }
 
 Word integer_quotient(const Word& a, const Word& b) {

@@ -5,6 +5,7 @@
 #include "graph/complex.h"
 #include "ops/complex.h"
 #include "ops/elementwise.h"
+#include "ops/rules.h"
 #include "ops/scalars.h"
 
 namespace samebits {
@@ -27,7 +28,8 @@ Word toward_half(const Array& x, DType half) {
   const Word word = widen(x);
   if (x.dtype() == DType::float64) {
     const Word nearest = word.cast(DType::float32);
-    return round_to_odd(nearest, word - nearest.cast(DType::float64));
+    const Word odd = round_to_odd(nearest, word - nearest.cast(DType::float64));
+    return Word(derived_like(odd.array(), [&] { return nearest.array(); }));
   }
   // An integer that float32 has to round overflows float16 anyway.
   const bool rounds_twice = half == DType::bfloat16 && is_integer(x.dtype()) && is_word(x.dtype());

@@ -89,4 +89,8 @@ Array on_floats(Name name, const Array& x, Formula formula) {
   return narrow(formula(widen(astype(x, dtype))), dtype);
 }
 
+/// The same for a function with this derivative.
+Array on_floats(Name name, const Array& x, Word (*function)(const Word&),
+                Array (*slope)(const Array& x, const Array& y));
+
 }  // namespace samebits::ops

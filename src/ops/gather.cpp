@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "graph/exporting.h"
-#include "graph/lazy.h"
+#include "graph/tape.h"
 #include "ops/reads.h"
 #include "ops/views.h"
 #include "ops/word.h"
@@ -114,6 +114,8 @@ Array ops::gather_axes(Name name, const Array& x, const std::vector<Array>& indi
                                                          : std::ranges::minmax_element(middle).max;
   const int axis = first_axis + static_cast<int>(longest - middle.begin());
   Shape source_shape = shape;
+  // A gradient has the source's shape, so there the gather itself does the broadcasting.
+  if (tape::is_recording()) std::fill_n(source_shape.begin() + first_axis, middle.size(), 1);
   source_shape[axis] = element_count(extents);
   View source_view = identity_view(before.size());
   source_view.coordinates.push_back(coordinate(axis));
@@ -154,7 +156,7 @@ Array take_along_axis(const Array& x, const Array& indices, int axis) {
   source_shape[along] = indices.shape()[along];
   const Shape shape = common_shape(kName, source_shape, indices.shape());
   require_elements(kName, x, shape);
-  source_shape = shape;
+  source_shape = tape::is_recording() ? x.shape() : shape;
   source_shape[along] = x.shape()[along];
   return lazy::gather(broadcast_to(x, source_shape),
                       positions(indices, shape, x.shape()[along]).array(), along);

@@ -1,9 +1,12 @@
 #include "ops/lifting.h"
 
+#include <algorithm>
+#include <iterator>
 #include <memory>
 #include <utility>
 
 #include "graph/store.h"
+#include "ops/reads.h"
 #include "ops/views.h"
 
 namespace samebits::ops {
@@ -11,6 +14,16 @@ namespace {
 
 /// A launch has little room for arguments, so a body's further floats are compiled in.
 constexpr int kMaxBodyScalars = 64;
+
+constinit thread_local lazy::Unknowns open_maps = 0;
+
+class MapScope : public lazy::FormulaScope {
+ public:
+  MapScope() { open_maps |= bit(); }
+  ~MapScope() { open_maps &= ~bit(); }
+  MapScope(const MapScope&) = delete;
+  MapScope& operator=(const MapScope&) = delete;
+};
 
 Shape joined(Shape first, const Shape& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -29,12 +42,42 @@ Index shifted(Index index, size_t axes) {
   return index;
 }
 
+/// The rule for arrays that have these further leading axes.
+tape::Rule lifted_rule(const tape::Rule& rule, const Shape& axes) {
+  return [rule, axes](const tape::Backward& all) {
+    constexpr std::array kLists = {&tape::Backward::inputs, &tape::Backward::saved,
+                                   &tape::Backward::outputs, &tape::Backward::cotangents};
+    tape::Arrays arguments;
+    for (const auto list : kLists) std::ranges::copy(all.*list, std::back_inserter(arguments));
+    tape::Cotangents cotangents;
+    const tape::Arrays lifted = map_over(axes, arguments, [&](const tape::Arrays& elements) {
+      tape::Backward one = all;
+      size_t next = 0;
+      for (const auto list : kLists) {
+        for (Array& x : one.*list) x = elements[next++];
+      }
+      cotangents = rule(one);
+      tape::Arrays given;
+      for (const tape::Cotangent& each : cotangents) {
+        if (each) given.push_back(*each);
+      }
+      return given;
+    });
+    size_t next = 0;
+    for (tape::Cotangent& each : cotangents) {
+      if (each) each = lifted[next++];
+    }
+    return cotangents;
+  };
+}
+
 }  // namespace
 
 Recipe::Recipe(const Array& x) : shape(x.shape()), view(lazy::view_behind(x)), device(x.device()) {
   lazy::Origin origin = lazy::origin_of(x);
   node = origin.node;
   operands = std::move(origin.operands);
+  is_reshape = tape::is_recording() && lazy::node_at(lazy::id_of(x)).is_reshape;
 }
 
 Array Recipe::build() const {
@@ -46,7 +89,8 @@ Array Recipe::build() const {
     case NodeKind::constant: return lazy::constant(node.payload, node.dtype, shape, device);
     case NodeKind::scalar: return lazy::scalar(node.payload, node.dtype, shape, device);
     case NodeKind::iota: return lazy::iota(shape[0], node.dtype, device);
-    case NodeKind::view: return lazy::view(a, shape, view.value());
+    case NodeKind::view:
+      return is_reshape ? lazy::reshape(a, shape) : lazy::view(a, shape, view.value());
     case NodeKind::state: return lazy::state(a, axis, shape[axis], unknowns);
     case NodeKind::update: return lazy::update(a, b, c);
     case NodeKind::loop: return lazy::loop(a, b, node.payload);
@@ -71,12 +115,28 @@ void Lifting::bind_to_axis(const Array& variable, size_t axis) {
 }
 
 std::vector<Array> Lifting::run(std::span<const Array> roots) {
-  for (const Array& x : lazy::dependents(roots, variables_)) {
-    if (!lifted_.contains(ArrayAccess::id(x))) bind(x, lift(x));
+  // No derivative passes through the body of a loop.
+  for (const Array& x : (loop_ ? lazy::dependents : tape::dependents)(roots, variables_)) {
+    if (lifted_.contains(ArrayAccess::id(x))) continue;
+    if (const auto call = loop_ ? nullptr : tape::call_behind(x)) {
+      lift(*call);
+    } else {
+      bind(x, lift(x));
+    }
   }
   std::vector<Array> results;
   for (const Array& root : roots) results.push_back(operand(root));
   return results;
+}
+
+void Lifting::lift(const tape::Call& call) {
+  tape::Call lifted = call;
+  for (tape::Arrays* list : {&lifted.inputs, &lifted.saved, &lifted.values}) {
+    for (Array& x : *list) x = operand(x);
+  }
+  if (!axes_.empty()) lifted.rule = lifted_rule(call.rule, axes_);
+  const tape::Arrays outputs = tape::attach(std::move(lifted));
+  for (size_t i = 0; i < outputs.size(); ++i) bind(call.outputs[i], outputs[i]);
 }
 
 Array Lifting::lift(const Array& x) {
@@ -88,6 +148,8 @@ Array Lifting::lift(const Array& x) {
         node.kind == NodeKind::gather && i == 0 && (lazy::unknowns_of(each) & variables_) == 0;
     each = is_table ? repeated(each, Shape(axes_.size(), 1)) : operand(each);
   }
+  // What `vmap` lifts has no guard to come, which would remove the notes of its components.
+  if (is_component(node) && lazy::unknowns_of(recipe.operands[1]) == 0) return recipe.operands[1];
   recipe.shape = joined(axes_, recipe.shape);
   recipe.unknowns = (lazy::unknowns_of(x) & ~variables_) | loop_.value_or(0);
   if (recipe.view) {
@@ -126,6 +188,26 @@ Array Lifting::repeated(const Array& x, const Shape& axes) const {
     view.coordinates.push_back(coordinate(axes_.size() + axis));
   }
   return view_of(x, joined(axes, x.shape()), view);
+}
+
+lazy::Unknowns mapped_variables() { return open_maps; }
+
+std::vector<Array> map_over(
+    const Shape& axes, const std::vector<Array>& arguments,
+    const std::function<std::vector<Array>(const std::vector<Array>&)>& function) {
+  std::optional<MapScope> scope(std::in_place);
+  Lifting lifting(axes, scope->bit());
+  std::vector<Array> elements;
+  for (const Array& x : arguments) {
+    const Shape shape(x.shape().begin() + std::ssize(axes), x.shape().end());
+    elements.push_back(scope->variable(x.dtype(), shape, x.device()));
+    lifting.bind(elements.back(), x);
+  }
+  std::vector<Array> results = function(elements);
+  scope.reset();
+  if (element_count(axes) > 0) return guard_reads(lifting.run(results));
+  for (Array& x : results) x = lazy::constant(0, x.dtype(), joined(axes, x.shape()), x.device());
+  return results;
 }
 
 }  // namespace samebits::ops

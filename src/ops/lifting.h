@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
-#include "graph/lazy.h"
+#include "graph/tape.h"
 
 /// A formula is traced for one element or one step, and then rebuilt for all of them at once.
 namespace samebits::ops {
@@ -19,6 +20,7 @@ struct Recipe {
   std::array<Array, 3> operands;
   Shape shape;
   std::optional<View> view;
+  bool is_reshape = false;  ///< Kept only for a derivative, which undoes one for nothing.
   Device device;
   lazy::Unknowns unknowns = 0;  ///< Of a state's loop.
 };
@@ -40,6 +42,7 @@ class Lifting {
 
  private:
   Array lift(const Array& x);
+  void lift(const tape::Call& call);
   Array operand(const Array& x);
   [[nodiscard]] Array repeated(const Array& x, const Shape& axes) const;
 
@@ -49,5 +52,14 @@ class Lifting {
   int scalars_ = 0;
   std::unordered_map<uint32_t, Array> lifted_;  ///< By node.
 };
+
+/// The variables of the calls of `map_over` that are under way on this thread.
+lazy::Unknowns mapped_variables();
+
+/// Calls a function of real arrays once, on variables that stand for one element along their
+/// leading `axes`, and gives its results those axes.
+std::vector<Array> map_over(
+    const Shape& axes, const std::vector<Array>& arguments,
+    const std::function<std::vector<Array>(const std::vector<Array>&)>& function);
 
 }  // namespace samebits::ops

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/rules.h"
 #include "ops/spectral.h"
 #include "ops/views.h"
 
@@ -63,8 +64,10 @@ Array norm_of(const Array& sizes, const Axes& axes, bool keepdims, double order)
   if (std::isinf(order)) return extreme(sizes, order > 0, axes, keepdims);
   if (order == 0) return sum(sizes != 0, axes, keepdims);
   if (order == 1) return sum(sizes, axes, keepdims);
-  if (order == 2) return sqrt(sum(square(sizes), axes, keepdims));
-  return pow(sum(pow(sizes, order), axes, keepdims), 1 / order);
+  const Array total = sum(order == 2 ? square(sizes) : pow(sizes, order), axes, keepdims);
+  if (order == 2) return with_slope_of_norm(sqrt(total), total);
+  return derived_like(pow(total, 1 / order),
+                      [&] { return pow(where(total == 0, 1, total), 1 / order); });
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 #include "graph/complex.h"
 #include "ops/lifting.h"
+#include "ops/loop_derivatives.h"
 #include "ops/reads.h"
 #include "ops/scalars.h"
 
@@ -145,7 +146,10 @@ class Loop {
     require_at_most(next.size(), kMaxStates, "real values in its state");
     check_body(body, next);
     if (count == 0 || element_count(shape_) == 0) return initial;
-    return lazy::joined_like(initial, repeat(count, body, lazy::real_arrays(initial), next));
+    const TracedLoop traced{
+        count, body.variables, body.counter, body.state, lazy::real_arrays(initial), next};
+    return lazy::joined_like(initial,
+                             with_derivatives(repeat(count, body, traced.initial, next), traced));
   }
 
  private:

@@ -6,6 +6,7 @@
 #include "ops/complex.h"
 #include "ops/fast.h"
 #include "ops/products.h"
+#include "ops/rules.h"
 #include "ops/views.h"
 
 namespace samebits {
@@ -56,7 +57,8 @@ Array realigned(const Array& x) {
   std::vector<PadWidth> widths(x.ndim(), {0, 0});
   widths.back().after = -length & (kRow - 1);
   const Word copy = Word(pad(x, widths)).bitcast(unsigned_dtype(x.dtype())).bitcast(x.dtype());
-  return slice_axis(lazy::marked(copy.array(), kStored), x.ndim() - 1, 0, length);
+  return derived_like(slice_axis(lazy::marked(copy.array(), kStored), x.ndim() - 1, 0, length),
+                      [&] { return x; });
 }
 
 }  // namespace
@@ -97,6 +99,10 @@ Array matmul(const Array& a, const Array& b) {
   Shape shape = batch;
   if (a.ndim() > 1) shape.push_back(rows);
   if (b.ndim() > 1) shape.push_back(columns);
+  // A row has the same bits in any batch, and a shared factor's gradient is then one product.
+  if (tape::is_recording() && b.ndim() == 2 && a.ndim() > 2) {
+    return lazy::reshape(matmul(lazy::reshape(a, {element_count(batch) * rows, depth}), b), shape);
+  }
 
   const bool count_could_wrap = dtype == DType::bool_ && depth >= (int64_t{1} << 32);
   Array left = astype(a, dtype);

@@ -55,11 +55,16 @@ Array faulting_where(const Array& spoiled, const Array& value) {
 class ReadGuard {
  public:
   explicit ReadGuard(std::span<const Array> roots)
-      : drafts_(lazy::dependents(roots, lazy::kDraft)) {
+      : drafts_(tape::dependents(roots, lazy::kDraft)) {
     const lazy::Uncut whole;
     for (const Array& x : drafts_) {
       linear_.find(x);
-      guarded_.emplace(ArrayAccess::id(x), guard(x));
+      if (guarded_.contains(ArrayAccess::id(x))) continue;
+      if (const auto call = tape::call_behind(x)) {
+        guard(*call);
+      } else {
+        guarded_.emplace(ArrayAccess::id(x), guard(x));
+      }
     }
   }
 
@@ -69,8 +74,21 @@ class ReadGuard {
   }
 
  private:
+  void guard(const tape::Call& call) {
+    tape::Call guarded = call;
+    for (tape::Arrays* list : {&guarded.inputs, &guarded.saved, &guarded.values}) {
+      for (Array& x : *list) x = of(x).value;
+    }
+    const tape::Arrays outputs = tape::attach(std::move(guarded));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      guarded_.emplace(ArrayAccess::id(call.outputs[i]),
+                       Guarded{outputs[i], of(call.values[i]).spoiled});
+    }
+  }
+
   Guarded guard(const Array& x) {
     Recipe recipe(x);
+    recipe.unknowns = lazy::unknowns_of(x) & ~lazy::kDraft;
     const std::array<Array, 3> drafts = recipe.operands;
     std::array<Spoiled, 3> spoiled;
     for (int i = 0; i < operand_count(recipe.node); ++i) {
@@ -120,7 +138,7 @@ class ReadGuard {
   std::vector<Component> components_of(const Array& index) {
     std::vector<Component> components;
     int64_t stride = 1;
-    for (lazy::Origin link = lazy::origin_of(index); has_mark(link.node, kComponent);
+    for (lazy::Origin link = lazy::origin_of(index); is_component(link.node);
          link = lazy::origin_of(link.operands[1])) {
       const auto extent = static_cast<int64_t>(link.node.payload >> kExtentShift);
       components.push_back(component(link.operands[2], extent, stride));
@@ -212,8 +230,8 @@ class ReadGuard {
       if (next) {
         const Recipe state(result.operands[0]);
         const auto axis = static_cast<int>(state.node.payload);
-        const Array flag =
-            lazy::state(or_false(initial, state.operands[0]), axis, state.shape[axis], 0);
+        const Array flag = lazy::state(or_false(initial, state.operands[0]), axis,
+                                       state.shape[axis], result.unknowns);
         loop.value = lazy::update(flag, (Word(flag) | Word(*next)).array(), loop.value);
         loop.spoiled = lazy::loop(flag, loop.value, result.node.payload);
       }
@@ -229,7 +247,9 @@ class ReadGuard {
   std::unordered_map<uint32_t, Guarded> loops_;
 };
 
-bool is_ready(const Array& x) { return lazy::unknowns_of(x) == lazy::kDraft; }
+bool is_ready(const Array& x) {
+  return (lazy::unknowns_of(x) & ~mapped_variables()) == lazy::kDraft;
+}
 
 }  // namespace
 
@@ -239,6 +259,8 @@ Array with_component(const Array& index, const Array& position, int64_t extent) 
   const Word linked = select(whole.constant(true, DType::bool_), whole, Word(position));
   return lazy::marked(linked.array(), kComponent | (static_cast<Marks>(extent) << kExtentShift));
 }
+
+bool is_component(const Node& node) { return has_mark(node, kComponent); }
 
 std::vector<Array> guard_reads(std::vector<Array> arrays) {
   std::vector<Array> ready;

@@ -10,6 +10,7 @@
 
 #include "graph/store.h"
 #include "ops/ordering.h"
+#include "ops/rules.h"
 #include "ops/scalars.h"
 #include "ops/search.h"
 #include "ops/views.h"
@@ -197,8 +198,12 @@ Array scatter_add(const Array& x, const Array& indices, const Operand& values, i
   require_elements(kName, x, shape);
   if (terms.size() == 0) return x;
   const Scatter scatter(axes);
-  if (!is_complex(x.dtype())) return scatter.add(x, terms);
-  return make_complex(scatter.add(real(x), real(terms)), scatter.add(imag(x), imag(terms)));
+  const Array result = is_complex(x.dtype()) ? make_complex(scatter.add(real(x), real(terms)),
+                                                            scatter.add(imag(x), imag(terms)))
+                                             : scatter.add(x, terms);
+  return with_rule({result}, {x, terms}, {indices}, [axis](const Backward& pass) {
+    return Cotangents{pass.cotangents[0], take(pass.cotangents[0], pass.saved[0], axis)};
+  })[0];
 }
 
 }  // namespace samebits

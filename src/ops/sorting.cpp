@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "graph/lazy.h"
+#include "graph/tape.h"
 #include "ops/elementwise.h"
 #include "ops/merge_sort.h"
 #include "ops/ordering.h"
@@ -136,7 +136,9 @@ Array sort(const Array& x, int axis, bool descending) {
   const Order order = order_for(descending);
   // In a row that fills one run at most, carrying the positions along costs less than looking
   // elements up afterwards.
-  if (is_float(x.dtype()) && rows.length() <= run_length(DType::uint64, x.size())) {
+  // A derivative needs them anyway.
+  if (is_float(x.dtype()) &&
+      (rows.length() <= run_length(DType::uint64, x.size()) || tape::is_followed(rows.matrix()))) {
     return rows.restore(rows.at(rows.first_positions(order, rows.length())));
   }
   const Word sorted = least_words(sort_key(rows.matrix(), order).word, rows.length());

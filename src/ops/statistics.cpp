@@ -7,6 +7,7 @@
 #include "graph/lazy.h"
 #include "ops/complex.h"
 #include "ops/reduction.h"
+#include "ops/rules.h"
 #include "ops/views.h"
 
 namespace samebits {
@@ -168,7 +169,9 @@ Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
 
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
   const Reduction reduction("std", x.shape(), axes);
-  return reduction.result(sqrt(variance(reduction, x, correction)), variance_dtype(x), keepdims);
+  const Word spread = variance(reduction, x, correction);
+  const Word root(with_slope_of_norm(sqrt(spread).array(), spread.array()));
+  return reduction.result(root, variance_dtype(x), keepdims);
 }
 
 Array cumulative_sum(const Array& x, std::optional<int> axis, std::optional<DType> dtype,

@@ -11,6 +11,7 @@
 #include "graph/complex.h"
 #include "graph/donation.h"
 #include "graph/lazy.h"
+#include "graph/tape.h"
 #include "runtime/choices.h"
 #include "runtime/context.h"
 #include "runtime/evaluate.h"
@@ -232,7 +233,8 @@ class Jitted {
       : function_(std::move(function)), donated_(std::move(donated)) {}
 
   std::vector<Array> call(const std::vector<Array>& arguments) {
-    if (lazy::is_tracing() || lazy::is_in_formula()) return function_(arguments);
+    if (lazy::is_tracing() || lazy::is_in_formula() || tape::is_recording())
+      return function_(arguments);
     const std::shared_ptr<const Trace> trace = trace_for(arguments);
     std::vector<Buffer> buffers = buffers_of(arguments);
     for (const size_t position : donated_) {

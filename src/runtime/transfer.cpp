@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "graph/complex.h"
 #include "graph/lazy.h"
+#include "graph/tape.h"
 #include "runtime/context.h"
 #include "runtime/evaluate.h"
 #include "runtime/storage.h"
@@ -88,7 +90,18 @@ Array from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& sha
 
 Array Array::to_device(Device device) const {
   if (device == this->device()) return *this;
-  return upload(HostBytes(*this).bytes(), dtype(), shape(), device);
+  Array moved = upload(HostBytes(*this).bytes(), dtype(), shape(), device);
+  if (!tape::is_recording()) return moved;
+  const auto move_back = [](const tape::Backward& pass) {
+    tape::Cotangents moved_back;
+    for (const Array& each : pass.cotangents)
+      moved_back.emplace_back(each.to_device(pass.inputs[0].device()));
+    return moved_back;
+  };
+  const std::span<const Array> model(this, 1);
+  return lazy::joined_like(
+      model,
+      tape::attach({lazy::real_arrays(model), {}, lazy::real_arrays({&moved, 1}), move_back}))[0];
 }
 
 void Array::copy_to(std::span<std::byte> bytes, DType dtype) const {

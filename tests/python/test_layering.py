@@ -25,6 +25,9 @@ ARROWS = {
 }
 ARROWS["runtime"] = set(ARROWS) - {"io"}
 ARROWS["artifact"] = (set(ARROWS) - {"ops", "device"}) | {"ops/scalars.h"}
+ARROWS["transform"] = {"ops", "graph", "algebra"}
+ARROWS["optim"] = {"ops"}
+ARROWS["distributed"] = {"ops", "graph"}
 ARROWS["export"] = {"artifact", "runtime", "io", "emit", "graph", "tile"}
 ARROWS["conform"] = {"runtime", "io", "schedule", "check", "interp", "graph", "tile"}
 ARROWS["prove"] = {"conform", "runtime", "io", "emit", "schedule", "check", "graph", "tile"}

@@ -24,6 +24,7 @@ NOT_OPERATIONS = {
     *("export", "math", "prove", "reset_peak_bytes", "save", "stats", "synchronize"),
     *("load_program", "pin_tuning", "set_memory_limit", "target_names", "tune", "tuning"),
     "use_stream",
+    *("custom_vjp", "grad", "jvp", "stop_gradient", "value_and_grad", "vjp", "vmap"),
 }
 # A program's shapes are known before its data.
 SHAPED_BY_DATA = {"nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"}
