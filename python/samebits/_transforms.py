@@ -82,7 +82,7 @@ class _Flat:
 
 
 def vjp(function: _Function, /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`function(*primals)`, and its pullback: from the results' cotangents to a tuple of the primals'.
+    """`function(*primals)`, and a function from its cotangents to a tuple of the primals'.
 
     With `has_aux`, the function returns a pair, whose second member comes third.
 
@@ -230,7 +230,7 @@ def vmap(function: _Function, /, in_axes: Any = 0, out_axes: Any = 0) -> _Functi
     return mapped
 
 
-class custom_vjp:  # noqa: N801
+class custom_vjp:
     """A function with a derivative of its own, which `defvjp(forward, backward)` gives it.
 
     `forward(*args)` returns `(result, residuals)`. `backward(residuals, cotangent)` returns a tuple

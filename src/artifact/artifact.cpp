@@ -9,7 +9,9 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/version.h"
+#include "graph/complex.h"
 #include "graph/store.h"
+#include "graph/tape.h"
 #include "runtime/context.h"
 #include "runtime/planner.h"
 #include "runtime/program.h"
@@ -170,7 +172,16 @@ Function Artifact::load(Device device) const {
     constants.push_back(
         from_bytes(std::exchange(constant.bytes, {}), constant.dtype, constant.shape, device));
   return jit([source, constants, device](const std::vector<Array>& arguments) {
-    return artifact::call(*source, arguments, constants, device);
+    std::vector<Array> results = artifact::call(*source, arguments, constants, device);
+    if (!tape::is_recording()) return results;
+    const auto refuse = [](const tape::Backward&) -> tape::Cotangents {
+      throw Error(ErrorKind::value,
+                  "a loaded program has no derivative: its file holds primitives alone.",
+                  "export the gradient too, or give it one with custom_vjp.");
+    };
+    return lazy::joined_like(
+        results,
+        tape::attach({lazy::real_arrays(arguments), {}, lazy::real_arrays(results), refuse}));
   });
 }
 

@@ -10,23 +10,31 @@ namespace samebits {
 
 // Only the thread that stores an element uses what it has loaded from there: a kernel without folds
 // and regions passes nothing between threads.
-bool may_overwrite(const Checked& checked, uint32_t input) {
+bool may_overwrite(const Checked& checked, uint32_t input, uint32_t output) {
   const Kernel& kernel = checked.kernel();
   const Nest& nest = kernel.nest;
   const auto is_parallel = [](const Axis& axis) { return axis.role == AxisRole::parallel; };
-  if (nest.outputs.size() != 1 || kernel.stages.size() != 1 || !kernel.regions.empty() ||
+  if (kernel.stages.size() != 1 || !kernel.regions.empty() ||
       !std::ranges::all_of(nest.axes, is_parallel)) {
     return false;
   }
   const std::vector<Instruction>& instructions = kernel.stages[0].instructions;
-  if (std::ranges::count(instructions, Opcode::store, &Instruction::opcode) != 1) return false;
-  const auto store = std::ranges::find(instructions, Opcode::store, &Instruction::opcode);
+  const auto writes_output = [&](const Instruction& each) {
+    return each.opcode == Opcode::store && each.slot == output;
+  };
+  if (std::ranges::count_if(instructions, writes_output) != 1) return false;
+  const auto store = std::ranges::find_if(instructions, writes_output);
   for (auto each = instructions.begin(); each != instructions.end(); ++each) {
     if (each->opcode == Opcode::exchange) return false;
+    if (each->opcode == Opcode::store &&
+        (each->coordinates != store->coordinates || each->variables != store->variables ||
+         each->mask != store->mask)) {
+      return false;
+    }
     if (each->opcode != Opcode::load || nest.expressions[each->expression].slot != input) continue;
     if (each > store || each->coordinates != store->coordinates ||
         size_of(each->dtype) != size_of(store->dtype) ||
-        nest.expressions[each->expression].formula != nest.outputs[0].offset) {
+        nest.expressions[each->expression].formula != nest.outputs[output].offset) {
       return false;
     }
   }

@@ -9,9 +9,10 @@
 /// When two buffers may have the same memory.
 namespace samebits {
 
-/// Whether the kernel's only output may lie where that input does, both having the same size. It
-/// may if each element is loaded only at the point where it is stored, and before that.
-bool may_overwrite(const Checked& checked, uint32_t input);
+/// Whether an output of the kernel may lie where that input does, both having the same size. It may
+/// if each element is loaded only at the point where all the outputs are stored, and before this
+/// one.
+bool may_overwrite(const Checked& checked, uint32_t input, uint32_t output);
 
 /// A part of an arena, which is in use from one step to another, both included.
 struct Lease {

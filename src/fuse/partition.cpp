@@ -386,7 +386,8 @@ class Grower {
     if (node.kind != NodeKind::map || node.operation != Operation::cast || nests_) return false;
     const Node& source = graph_.nodes[node.operands[0]];
     return source.kind == NodeKind::dot && size_of(node.dtype) < size_of(source.dtype) &&
-           (row_ != kNone || demand.places.size() > 1 || !places_[demand.places[0]].guard.empty());
+           (row_ != kNone || has_mark(graph_.nodes[root_], kStored) || demand.places.size() > 1 ||
+            !places_[demand.places[0]].guard.empty());
   }
 
   /// Whether a map or gather is better computed at each use than stored.

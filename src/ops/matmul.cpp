@@ -44,21 +44,30 @@ Array matrices(const Array& x, const Shape& shape, size_t vector_axis) {
   return x.ndim() > 1 ? broadcast_to(x, shape) : view_of(x, shape, {{coordinate(vector_axis)}, {}});
 }
 
-/// The same values in rows that start at multiples of 16 bytes, as a GPU's copy engine needs. Those
-/// of a source with other rows are copied.
+constexpr int64_t kAlignedRow = 64;
+
+/// Whether rows start at multiples of 16 bytes, as a GPU's copy engine needs.
+bool has_aligned_rows(const Array& x) {
+  return x.ndim() < 2 || x.shape().back() * size_of(x.dtype()) % 16 == 0;
+}
+
+/// A copy with zeros after each row, so that the rows are aligned.
+Array padded_copy(const Array& x) {
+  std::vector<PadWidth> widths(x.ndim(), {0, 0});
+  widths.back().after = -x.shape().back() & (kAlignedRow - 1);
+  const Array padded = pad(x, widths);
+  const Word copy = Word(padded).bitcast(unsigned_dtype(x.dtype())).bitcast(x.dtype());
+  return with_derivative_of(lazy::marked(copy.array(), kStored), padded);
+}
+
+/// The same values in aligned rows. Those of a source with other rows are copied.
 Array realigned(const Array& x) {
-  constexpr int64_t kRow = 64;
   Array source = x;
   for (lazy::Origin origin; (origin = lazy::origin_of(source)).node.kind == NodeKind::view;) {
     source = origin.operands[0];
   }
-  if (source.ndim() < 2 || source.shape().back() * size_of(source.dtype()) % 16 == 0) return x;
-  const int64_t length = x.shape().back();
-  std::vector<PadWidth> widths(x.ndim(), {0, 0});
-  widths.back().after = -length & (kRow - 1);
-  const Word copy = Word(pad(x, widths)).bitcast(unsigned_dtype(x.dtype())).bitcast(x.dtype());
-  return derived_like(slice_axis(lazy::marked(copy.array(), kStored), x.ndim() - 1, 0, length),
-                      [&] { return x; });
+  return has_aligned_rows(source) ? x
+                                  : slice_axis(padded_copy(x), x.ndim() - 1, 0, x.shape().back());
 }
 
 }  // namespace
@@ -122,6 +131,11 @@ Array matmul(const Array& a, const Array& b) {
   }
   if (std::min({rows, columns, depth}) >= kLarge && arithmetic_for(left) != 0 &&
       is_cuda(a.device())) {
+    // A backward pass reads the result again, and multiplies by its cotangent.
+    if (tape::is_recording() && !has_aligned_rows(right)) {
+      return slice_axis(matmul(left, padded_copy(right)), static_cast<int>(shape.size()) - 1, 0,
+                        columns);
+    }
     left = realigned(left);
     right = realigned(right);
   }

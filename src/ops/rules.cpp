@@ -80,6 +80,7 @@ Array without_derivative(const Array& value) {
 }
 
 Array with_derivative_of(const Array& value, const Array& stand_in) {
+  if (!tape::is_recording()) return value;
   return with_rule({value}, {stand_in}, {},
                    [](const Backward& pass) { return Cotangents{pass.cotangents[0]}; })[0];
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "base/interrupt.h"
@@ -24,22 +26,30 @@ constexpr size_t kLongestSequence = 8192;
 
 constinit std::atomic<int64_t> launched = 0;
 
+/// The expressions that one output of a kernel is computed from.
+std::vector<const Expression*> cone_of(const Nest& nest, size_t output) {
+  std::vector<const Expression*> cone;
+  std::vector<bool> is_used(nest.expressions.size());
+  is_used[nest.outputs[output].expression] = true;
+  for (size_t i = is_used.size(); i-- > 0;) {
+    if (!is_used[i]) continue;
+    cone.push_back(&nest.expressions[i]);
+    for (const ExpressionId operand : nest.expressions[i].operands) {
+      if (operand != kNone) is_used[operand] = true;
+    }
+  }
+  return cone;
+}
+
 /// The faults that reach one output of a kernel: those of the inputs that it loads, and the
 /// launch's own if it has a `bound`. Fusion thus spreads no fault to an unrelated array.
 Faults faults_of_output(const Nest& nest, size_t output, const Step& step,
                         std::span<const Buffer> buffers, const Faults& own) {
   Faults faults;
-  std::vector<bool> is_used(nest.expressions.size());
-  is_used[nest.outputs[output].expression] = true;
-  for (size_t i = is_used.size(); i-- > 0;) {
-    if (!is_used[i]) continue;
-    const Expression& expression = nest.expressions[i];
-    if (expression.kind == ExpressionKind::bound) faults.include(own);
-    if (expression.kind == ExpressionKind::load) {
-      faults.include(buffers[step.inputs[expression.slot]]->faults());
-    }
-    for (const ExpressionId operand : expression.operands) {
-      if (operand != kNone) is_used[operand] = true;
+  for (const Expression* expression : cone_of(nest, output)) {
+    if (expression->kind == ExpressionKind::bound) faults.include(own);
+    if (expression->kind == ExpressionKind::load) {
+      faults.include(buffers[step.inputs[expression->slot]]->faults());
     }
   }
   return faults;
@@ -98,19 +108,35 @@ class CompiledProgram final : public Program {
     std::vector<Operands> operands;
   };
 
-  /// The inputs that die in a step, and whose place its output may take.
-  [[nodiscard]] std::vector<BufferId> find_overwritable(size_t position) const {
+  /// An input that dies in a step, and an output that is computed from it and may take its place.
+  struct Overwrite {
+    BufferId input;
+    BufferId output;
+  };
+
+  /// The outputs with the fewest inputs choose first, so that each of several updates gets its own.
+  [[nodiscard]] std::vector<Overwrite> find_overwritable(size_t position) const {
     const Step& step = plan_.steps[position];
-    std::vector<BufferId> found;
-    for (uint32_t slot = 0; slot < step.inputs.size(); ++slot) {
-      const BufferId input = step.inputs[slot];
-      if (context_.backend->has_addresses() && std::ranges::count(step.dead, input) > 0 &&
-          std::ranges::count(step.inputs, input) == 1 &&
-          plan_.buffers[input].bytes == plan_.buffers[step.outputs[0]].bytes &&
-          may_overwrite(*kernels_[position]->checked, slot)) {
-        found.push_back(input);
+    const Checked& checked = *kernels_[position]->checked;
+    if (!context_.backend->has_addresses()) return {};
+    std::multimap<size_t, Overwrite> by_choices;
+    for (uint32_t output = 0; output < step.outputs.size(); ++output) {
+      std::set<uint32_t> slots;
+      for (const Expression* expression : cone_of(checked.kernel().nest, output)) {
+        if (expression->kind == ExpressionKind::load) slots.insert(expression->slot);
+      }
+      for (const uint32_t slot : slots) {
+        const BufferId input = step.inputs[slot];
+        if (std::ranges::count(step.dead, input) > 0 &&
+            std::ranges::count(step.inputs, input) == 1 &&
+            plan_.buffers[input].bytes == plan_.buffers[step.outputs[output]].bytes &&
+            may_overwrite(checked, slot, output)) {
+          by_choices.emplace(slots.size(), Overwrite{input, step.outputs[output]});
+        }
       }
     }
+    std::vector<Overwrite> found;
+    for (const auto& [choices, overwrite] : by_choices) found.push_back(overwrite);
     return found;
   }
 
@@ -120,10 +146,10 @@ class CompiledProgram final : public Program {
     operands.memory.clear();
     operands.memory.reserve(step.inputs.size() + step.outputs.size());
     for (const BufferId input : step.inputs) operands.memory.push_back(buffers[input]->memory());
-    for (const BufferId input : overwritable_[position]) {
+    for (const auto [input, output] : overwritable_[position]) {
       const bool is_free = buffers[input].use_count() == 1 && !buffers[input]->is_constant() &&
                            (keep.empty() || !keep[input]);
-      if (is_free && !buffers[step.outputs[0]]) buffers[step.outputs[0]] = buffers[input];
+      if (is_free && !buffers[output]) buffers[output] = buffers[input];
     }
     for (const BufferId output : step.outputs) {
       Buffer& buffer = buffers[output];
@@ -235,7 +261,7 @@ class CompiledProgram final : public Program {
   Context& context_;
   Plan plan_;
   Kernels kernels_;
-  std::vector<std::vector<BufferId>> overwritable_;
+  std::vector<std::vector<Overwrite>> overwritable_;
   mutable std::atomic<bool> has_run_ = false;
   mutable Gate replaying_;
   mutable std::optional<Recording> recording_;

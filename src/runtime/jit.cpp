@@ -36,7 +36,7 @@ void add_spans(std::span<const Array> arrays, std::span<const Buffer> buffers, S
 }
 
 /// Gives a kernel of its own to each result that updates a donated argument element by element:
-/// only such a kernel may work in place.
+/// only such a kernel may work in place. One that goes into another such result joins its kernel.
 void isolate_updates(TracedWork& work, std::span<const size_t> donated) {
   std::vector<Node>& nodes = work.structure.nodes;
   std::vector<size_t> donated_width(nodes.size());
@@ -51,10 +51,15 @@ void isolate_updates(TracedWork& work, std::span<const size_t> donated) {
     for (int i = 0; keeps_places && i < operand_count(node); ++i)
       donated_width[id] |= donated_width[node.operands.at(i)];
   }
-  for (const NodeId output : work.structure.outputs) {
-    Node& node = nodes[output];
-    if (node.kind == NodeKind::map && (donated_width[output] & size_of(node.dtype)) != 0)
-      node.payload |= kStored;
+  std::vector<bool> is_update(nodes.size());
+  for (const NodeId output : work.structure.outputs)
+    is_update[output] = (donated_width[output] & size_of(nodes[output].dtype)) != 0;
+  std::vector<bool> feeds_update(nodes.size());
+  for (size_t id = nodes.size(); id-- > 0;) {
+    Node& node = nodes[id];
+    if (node.kind != NodeKind::map || (!is_update[id] && !feeds_update[id])) continue;
+    if (!feeds_update[id]) node.payload |= kStored;
+    for (int i = 0; i < operand_count(node); ++i) feeds_update[node.operands.at(i)] = true;
   }
 }
 

@@ -21,7 +21,9 @@ Size stride_along(const Formula& formula, AxisId axis) {
 /// How many contiguous accesses one access costs when lanes run along the axis.
 double access_penalty(const Access& access, AxisId axis, bool is_gpu) {
   constexpr double kScattered = 8;
-  if ((access.axes & axis_bit(axis)) == 0 || Analysis::is_contiguous(access, axis)) return 1;
+  if ((access.axes & ~access.guard_axes & axis_bit(axis)) == 0 ||
+      Analysis::is_contiguous(access, axis))
+    return 1;
   const Size stride = stride_along(*access.offset, axis);
   if (stride.is(-1)) return 1.5;
   if (!is_gpu || !stride.is_constant() || stride.value == 0) return kScattered;
@@ -79,9 +81,13 @@ double Analysis::volume(AxisSet axes) const {
 Access Analysis::access_of(ExpressionId load) const {
   const Expression& expression = nest.expressions[load];
   const ExpressionId index = expression.operands[0];
-  return {&expression.formula, &expression.guard, dependencies[load],
-          index == kNone ? 0 : dependencies[index],
-          static_cast<int64_t>(size_of(expression.dtype))};
+  const AxisSet gathered = index == kNone ? 0 : dependencies[index];
+  return {&expression.formula,
+          &expression.guard,
+          dependencies[load],
+          gathered,
+          static_cast<int64_t>(size_of(expression.dtype)),
+          dependencies[load] & ~gathered & ~axes_of(nest, expression.formula)};
 }
 
 Access Analysis::access_of(const Output& output) const {

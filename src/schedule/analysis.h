@@ -20,6 +20,7 @@ struct Access {
   AxisSet axes = 0;
   AxisSet gathered_axes = 0;  ///< Those that its data-dependent index varies with.
   int64_t element_bytes = 0;
+  AxisSet guard_axes = 0;  ///< Those that only its guard varies with.
 };
 
 enum class OutputKind : uint8_t {

@@ -35,28 +35,23 @@ def convolve(x, y, **options):
     return nn.conv2d(image(x), filters, **options)
 
 
+def each(module, names, wrap, prefix=""):
+    return {prefix + name: wrap(getattr(module, name)) for name in names.split()}
+
+
 SMOOTH = "exp expm1 log log1p log2 log10 sqrt sin cos tan asin acos atan sinh cosh tanh asinh atanh"
+SIGNED = "abs erf floor ceil negative prod reciprocal sign sort square std var"
+BINARY = "add atan2 divide floor_divide hypot logaddexp maximum minimum multiply pow remainder"
+LAYERS = "gelu log_softmax logsumexp relu sigmoid silu softmax"
+ALONG = "cumprod cumsum cumulative_max cumulative_min diff flip max mean min"
 # Functions of two arrays of shape (3, 4), whose elements lie in (0.1, 0.9).
 CASES = {
-    **{name: lambda x, _, f=getattr(sb, name): f(x) for name in SMOOTH.split()},
-    **{f"complex {name}": on_complex(getattr(sb, name)) for name in SMOOTH.split()},
-    **{
-        name: lambda x, y, f=getattr(sb, name): f(x - y)
-        for name in "abs erf floor ceil negative prod reciprocal sign sort square std var".split()
-    },
-    **{
-        name: getattr(sb, name)
-        for name in "add atan2 divide hypot logaddexp maximum minimum multiply pow".split()
-    },
-    **{name: getattr(sb, name) for name in "floor_divide nextafter remainder vecdot".split()},
-    **{
-        name: lambda x, y, f=getattr(nn, name): f(3 * (x - y))
-        for name in "gelu log_softmax logsumexp relu sigmoid silu softmax".split()
-    },
-    **{
-        name: lambda x, _, f=getattr(sb, name): f(x, axis=1)
-        for name in "cumprod cumsum cumulative_max cumulative_min diff flip max mean min".split()
-    },
+    **each(sb, SMOOTH, lambda f: lambda x, _: f(x)),
+    **each(sb, SMOOTH, on_complex, "complex "),
+    **each(sb, SIGNED, lambda f: lambda x, y: f(x - y)),
+    **each(sb, f"{BINARY} nextafter vecdot", lambda f: f),
+    **each(nn, LAYERS, lambda f: lambda x, y: f(3 * (x - y))),
+    **each(sb, ALONG, lambda f: lambda x, _: f(x, axis=1)),
     "acosh": lambda x, _: sb.acosh(x + 1),
     "complex acosh": on_complex(sb.acosh),
     "complex others": on_complex(lambda z: sb.sign(z) / (z + 2) + sb.abs(z) * z**z + sb.prod(z)),
