@@ -19,8 +19,8 @@ import samebits as sb
 
 CONFIG = Config(vocab_size=256, n_positions=64, n_embd=64, n_layer=2, n_head=2)
 # A batch is cut into the same shards however many ranks there are. That is what fixes the bits.
-SHARDS = 12
-ROWS_IN_SHARD = 2
+SHARDS = 8
+ROWS_IN_SHARD = 1
 STEPS_BETWEEN_SAVES = 10
 OPTIMIZER = sb.optim.AdamW(lambda step: 3e-3 * sb.minimum((step + 1) / 20, 1), betas=(0.9, 0.95))
 

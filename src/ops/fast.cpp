@@ -3,7 +3,7 @@
 #include <string>
 
 #include "graph/exporting.h"
-#include "graph/lazy.h"
+#include "graph/tape.h"
 
 namespace samebits::ops {
 namespace {
@@ -57,7 +57,8 @@ Word add_contracted(Operation operation, const Word& a, const Word& b) {
 }
 
 std::optional<Word> scores_behind(const Array& weights) {
-  if (!is_fast() || !has_mark(lazy::origin_of(weights).node, kSoftmax)) return std::nullopt;
+  if (!is_fast() || tape::is_recording() || !has_mark(lazy::origin_of(weights).node, kSoftmax))
+    return std::nullopt;
   return find_scores(weights);
 }
 

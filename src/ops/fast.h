@@ -16,7 +16,7 @@ bool approximates(const Word& x);
 Word add_contracted(Operation operation, const Word& a, const Word& b);
 
 /// The float32 input of the pending softmax over the last axis that gives `weights`, if the tier
-/// allows a rule to replace it.
+/// allows a rule to replace it and no derivative is being taken.
 std::optional<Word> scores_behind(const Array& weights);
 
 }  // namespace samebits::ops

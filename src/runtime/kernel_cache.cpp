@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <exception>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -26,6 +27,7 @@ namespace samebits {
 namespace {
 
 constexpr size_t kMaxMembers = 128;
+constexpr int kMaxFitted = 24;  ///< In a family.
 
 constinit std::atomic<int64_t> compiled = 0;
 
@@ -63,6 +65,30 @@ std::shared_ptr<const Checked> recall(const std::string& key, const Nest& nest,
   return checked;
 } catch (const Error&) {
   return nullptr;
+}
+
+/// The large products on tensor cores that a plan repeats, as the layers of a model do. Their tiles
+/// fill the device only if they are chosen for the very sizes.
+std::unordered_set<Nest, HashNest> repeated_products(std::span<const Fusion> fusions,
+                                                     const Profile& profile) {
+  constexpr double kLeastWork = 1 << 28;
+  constexpr int kLeastRepeats = 4;
+  std::unordered_set<Nest, HashNest> repeated;
+  if (!profile.tensor_cores) return repeated;
+  std::unordered_map<Nest, int, HashNest> counts;
+  for (const Fusion& fusion : fusions) {
+    const Nest& nest = fusion.nest;
+    double work = 1;
+    for (const Axis& axis : nest.axes) work *= static_cast<double>(axis.extent.value);
+    const auto is_on_cores = [](const Expression& each) {
+      return each.kind == ExpressionKind::dot && each.tier != Tier::exact;
+    };
+    if (work >= kLeastWork && std::ranges::any_of(nest.expressions, is_on_cores) &&
+        ++counts[nest] == kLeastRepeats) {
+      repeated.insert(nest);
+    }
+  }
+  return repeated;
 }
 
 }  // namespace
@@ -119,8 +145,10 @@ Kernels KernelCache::kernels_for(std::span<const Fusion> fusions) {
   Kernels kernels;
   std::vector<Job> jobs;
   std::unordered_set<const Member*> missing;
+  const auto repeated = repeated_products(fusions, backend_.profile());
   for (const Fusion& fusion : fusions) {
-    const std::shared_ptr<Member> member = member_for(fusion.nest);
+    const std::shared_ptr<Member> member =
+        member_for(fusion.nest, !repeated.empty() && repeated.contains(fusion.nest));
     if (!member->is_ready && missing.insert(member.get()).second) {
       jobs.push_back({member.get(), &fusion.nest, &profile_for(fusion.nest)});
     }
@@ -158,7 +186,7 @@ std::shared_ptr<KernelCache::Member> KernelCache::add_member(Family& family,
   return retired;
 }
 
-std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest) {
+std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest, bool wants_fit) {
   const Knobs knobs = chosen_knobs(backend_.profile(), nest);
   Nest key = family_key(nest);
   Families::Entries evicted;
@@ -166,6 +194,10 @@ std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest) {
   const auto lock = lock_table(Table::caches);
   Family& family = family_of(std::move(key), evicted);
   Request request = family.history.observe(nest, backend_.profile().max_iterations < INT64_MAX);
+  const bool is_fitted = wants_fit && family.fitted < kMaxFitted;
+  for (size_t i = 0; is_fitted && i < request.sizes.size(); ++i) {
+    request.widest.ranges[i] = {request.sizes[i], request.sizes[i], 1};
+  }
   const auto suits = [&](const Member& member) {
     if (!member.is_adopted) return member.knobs == knobs && serves(member.pattern, request);
     return knobs == Knobs{} && samebits::bind(*member.kernel.checked, nest).has_value();
@@ -181,6 +213,7 @@ std::shared_ptr<KernelCache::Member> KernelCache::member_for(const Nest& nest) {
     std::rotate(best, best + 1, members.end());
     return members.back();
   }
+  if (is_fitted) ++family.fitted;
   auto member = std::make_shared<Member>();
   member->pattern = std::move(request.widest);
   member->parameter_count = member->pattern.parameter_count();

@@ -51,12 +51,14 @@ class KernelCache {
   struct Job;
   struct Family {
     SizeHistory history;
+    int fitted =
+        0;  ///< How many kernels it has had for one size only, because they were wanted so.
     std::vector<std::shared_ptr<Member>> members;  ///< The most recently used last.
   };
 
   using Families = LruCache<Nest, Family, HashNest>;
 
-  std::shared_ptr<Member> member_for(const Nest& nest);
+  std::shared_ptr<Member> member_for(const Nest& nest, bool wants_fit);
   // These two need Table::caches.
   Family& family_of(Nest key, Families::Entries& evicted);
   /// Returns the member that made room, if any.

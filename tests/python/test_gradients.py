@@ -67,6 +67,7 @@ CASES = {
     "matmul": lambda x, y: (x @ y.T) @ x @ y[0] + (sb.stack([x, y]) @ y.T)[1, 0],
     "einsum": lambda x, y: sb.einsum("ii,ij,kj->k", x[:, :3], x, y),
     "norms": lambda x, y: sb.linalg.vector_norm(x, ord=3) * sb.linalg.matrix_norm(y),
+    "spectra": lambda x, y: sb.linalg.matrix_norm(x, ord=2) * sb.linalg.matrix_norm(y, ord="nuc"),
     "inverse": lambda x, _: sb.linalg.matrix_power(x[:, :3] + 2 * sb.eye(3), -2),
     "slices": lambda x, y: x[::-2, 1::2] * y[1:, None, 3],
     "joins": lambda x, y: sb.concat([sb.pad(x, 1, constant_values=2)[1:4], y], axis=1),
@@ -224,6 +225,8 @@ EDGES = {
     "masked softmax": (lambda x: nn.softmax(x)[0], [0, 0, -INF], [0.25, -0.25, 0]),
     "masked row": (nn.logsumexp, [[-INF, -INF], [1e30, 1e30]], [[0, 0], [0.5, 0.5]]),
     "a mask of data": (lambda x: x[x > 1] * 2 if x[0] > 0 else x, [1, 2], [0, 2]),
+    "distinct values": (sb.unique_values, [2, 1, 2], [1, 1, 0]),
+    "a long sort": (lambda x: sb.sort(x)[:1], [1] * 5000 + [0], [0] * 5000 + [1]),
     "no elements": (sb.exp, [], []),
     "another device": (lambda x: (x * 2).to_device("reference"), [1], [2]),
 }
@@ -327,6 +330,31 @@ def test_a_derivative_has_the_tier_of_its_forward_pass():
     with sb.math("tensor"):
         pullback, expected = sb.vjp(lambda x: x @ b, a)[1], sb.asarray(a) @ b.T
     assert sb.digest(pullback(a)[0]) == sb.digest(expected) != sb.digest(sb.asarray(a) @ b.T)
+
+
+def test_the_fast_tier_rewrites_nothing_that_a_derivative_needs():
+    with sb.math("fast"):
+        weights = nn.softmax(sb.zeros((2, 4)))
+        assert sb.grad(lambda v: (weights @ v).sum())(sb.ones((4, 1))).tolist() == [[0.5]] * 4
+
+
+def test_gradients_of_attention_have_the_same_bits_on_every_device(device, tier):
+    arrays = np.random.default_rng(6).normal(size=(3, 2, 6, 4)).astype(np.float32)
+
+    def loss(x):
+        attend = sb.vmap(lambda q, k, v: nn.attention(q, k[2:], v[2:], causal=True))
+        return sb.square(attend(*x.astype(sb.bfloat16))).sum()
+
+    with sb.default_device("reference"):
+        expected = sb.grad(loss)(arrays)
+    assert np.isfinite(expected).all()
+    assert sb.digest(sb.jit(sb.grad(loss))(arrays)) == sb.digest(expected)
+
+
+def test_a_gradient_can_be_exported(tmp_path):
+    x, path = sb.asarray([5.0, 0.0, 7.0]), tmp_path / "gradient.sbp"
+    sb.export(sb.grad(sb.prod), x, path=path, target="cpu")
+    assert sb.load_program(path)(x).tolist() == [0, 35, 0]
 
 
 def captures(x):
