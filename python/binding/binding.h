@@ -89,5 +89,6 @@ void define_operations(nb::module_& module);
 void define_runtime(nb::module_& module);
 void define_sorting(nb::module_& module);
 void define_tracing(nb::module_& module);
+void define_training(nb::module_& module);
 
 }  // namespace samebits::python

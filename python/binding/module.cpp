@@ -1,9 +1,6 @@
 #include "artifacts.h"
 
 namespace samebits::python {
-
-void define_training(nb::module_& module);
-
 namespace {
 
 void connect(nb::object dtypes, nb::object to_dtype, nb::object asarray, nb::object errors) {

@@ -25,12 +25,11 @@ class Inversion {
  public:
   Inversion(const View& view, const Shape& own, const Shape& source)
       : unknowns_(own), axes_(source) {
-    std::vector<Index> identity;
-    for (size_t i = 0; i < own.size(); ++i)
-      identity.push_back(own[i] == 1 ? Index{} : coordinate(i));
-    std::vector<Index> coordinates;
-    for (const Index& index : view.coordinates) {
-      coordinates.push_back(without_quotients(algebra::substitute(index, identity, own)));
+    std::vector<Index> identity(own.size());
+    for (size_t i = 0; i < own.size(); ++i) identity[i] = own[i] == 1 ? Index{} : coordinate(i);
+    std::vector<Index> coordinates = view.coordinates;
+    for (Index& index : coordinates) {
+      index = without_quotients(algebra::substitute(index, identity, own));
     }
     solutions_.resize(unknowns_.size());
     for (size_t axis = 0; axis < source.size(); ++axis) {
