@@ -139,11 +139,11 @@ class Importer {
     [[nodiscard]] Array prototype(size_t input) const override {
       return prototype_of(value(input));
     }
-    [[nodiscard]] Array permuted(size_t input, const std::vector<int>& axes) const override {
+    [[nodiscard]] Array factor(size_t input, const std::vector<int>& axes) const override {
       const Tensor* const tensor = value(input).tensor;
       if (tensor == nullptr || tensor->shape.size() != axes.size())
         return permute_dims(plain(input), axes);
-      return importer_.weights_.get(*tensor, axes);
+      return importer_.weights_.get_factor(*tensor, axes);
     }
     [[nodiscard]] Array known(size_t input) const override {
       return importer_.on_host(value(input));

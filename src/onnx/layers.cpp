@@ -15,11 +15,16 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Array scaled(const Array& x, double factor) { return factor == 1 ? x : x * factor; }
 
+Array matrix_product(const Call& call) {
+  return matmul(call[0], call.prototype(1).ndim() == 2 ? call.factor(1, {0, 1}) : call[1]);
+}
+
 Array general_product(const Call& call) {
-  const auto factor = [&](size_t input, Name flag) {
-    return call.flag(flag) ? call.permuted(input, {1, 0}) : require_rank(call[input], 2, 2);
+  const auto axes = [&](Name flag) {
+    return call.flag(flag) ? std::vector{1, 0} : std::vector{0, 1};
   };
-  const Array product = matmul(factor(0, "transA"), factor(1, "transB"));
+  const Array product =
+      matmul(permute_dims(call[0], axes("transA")), call.factor(1, axes("transB")));
   Array result = scaled(product, call.real("alpha", 1));
   if (call.has(2) && call.real("beta", 1) != 0)
     result = result + scaled(call[2], call.real("beta", 1));
@@ -191,7 +196,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"InstanceNormalization", instance_norm, Form::channels_last},
     {"LayerNormalization", layer_norm},
     {"LpNormalization", unit_vectors},
-    {"MatMul", [](const Call& call) { return matmul(call[0], call[1]); }},
+    {"MatMul", matrix_product},
     {"MeanVarianceNormalization", mean_variance_norm},
     {"RMSNormalization", rms_norm},
     {"RotaryEmbedding", rotary_embedding},

@@ -208,7 +208,12 @@ Explanation Model::explain(const Arrays& inputs) const {
 
 void Model::compile(const Arrays& inputs, const std::string& path, std::string_view target,
                     const std::vector<std::string>& open) const {
-  state_->with_specialization(inputs, [&](const Specialization& each) {
+  // The device of the trace decides the layout of the weights, and only the CPU has its own.
+  const bool is_for_cpu = target.empty() ? path.ends_with(".sbp") : target.starts_with("cpu");
+  const DefaultDevice device(is_for_cpu ? Device("cpu") : host_device());
+  Arrays examples;
+  for (const auto& [name, array] : inputs) examples[name] = array.to_device(Device());
+  state_->with_specialization(examples, [&](const Specialization& each) {
     ExportOptions options;
     std::set<std::string> unused(open.begin(), open.end());
     for (const Port& port : each.ports) {

@@ -39,8 +39,8 @@ class Call {
   virtual Array operator[](size_t input) const = 0;
   /// For its dtype and its shape alone.
   [[nodiscard]] virtual Array prototype(size_t input) const = 0;
-  /// With its axes permuted. A weight is stored so.
-  [[nodiscard]] virtual Array permuted(size_t input, const std::vector<int>& axes) const = 0;
+  /// With its axes permuted, as the right factor of a product. A weight is stored to suit that.
+  [[nodiscard]] virtual Array factor(size_t input, const std::vector<int>& axes) const = 0;
   /// The value itself, on the host. The plan is then specialised by the inputs that it depends on.
   [[nodiscard]] virtual Array known(size_t input) const = 0;
   /// Whether it is a single element that follows from constants and shapes.

@@ -83,7 +83,7 @@ Results run_direction(const Call& call, int direction, bool is_backward, CellSte
   const Array x = by_layout(call, require_rank(call[0], 3, 3));
   const int64_t length = extent(x, 0);
   if (length > kMostTimeSteps) unsupported(fmt::format("over {} time steps", kMostTimeSteps));
-  Cell cell = {call, direction, get_item(call.permuted(2, {0, 2, 1}), {direction})};
+  Cell cell = {call, direction, get_item(call.factor(2, {0, 2, 1}), {direction})};
   const Results biases = split(call.has(3) ? get_item(call[3], {direction})
                                            : zeros({2 * extent(cell.recurrence, 1)}, x.dtype()),
                                2);
@@ -93,7 +93,7 @@ Results run_direction(const Call& call, int direction, bool is_backward, CellSte
                              ? get_item(by_layout(call, call[input]), {direction})
                              : zeros({extent(x, 1), extent(cell.recurrence, 0)}, x.dtype()));
   }
-  const Array inputs = matmul(x, get_item(call.permuted(1, {0, 2, 1}), {direction})) + biases[0];
+  const Array inputs = matmul(x, get_item(call.factor(1, {0, 2, 1}), {direction})) + biases[0];
   Results history(length);
   for (int64_t k = 0; k < length; ++k) {
     const int64_t time = is_backward ? length - 1 - k : k;

@@ -57,7 +57,7 @@ Array transposed(const Call& call) {
   std::vector<int> axes = axis_range(0, rank);
   std::ranges::reverse(axes);
   if (call.find("perm") != nullptr) axes = axes_within(call.integers("perm"), rank);
-  return call.permuted(0, axes);
+  return permute_dims(call[0], axes);
 }
 
 /// Those at an input, or by default the first `count`.

@@ -29,12 +29,15 @@ void copy_in_pieces(const Tensor& tensor, std::byte* copy) {
   }
 }
 
-void copy_permuted(const Tensor& tensor, const std::vector<int>& axes, std::byte* copy) {
-  const size_t width = size_of(tensor.dtype);
+void copy_permuted(const Tensor& tensor, std::vector<int> axes, std::byte* copy) {
+  size_t width = size_of(tensor.dtype);
   Shape strides(axes.size(), static_cast<int64_t>(width));
   for (size_t axis = axes.size() - 1; axis > 0; --axis)
     strides[axis - 1] = strides[axis] * tensor.shape[axis];
   Shape position(axes.size());
+  // The last axes that stay in place move together.
+  for (; !axes.empty() && axes.back() == std::ssize(axes) - 1; axes.pop_back())
+    width *= tensor.shape[axes.back()];
   int64_t source = 0;
   for (size_t target = 0; target < tensor.bytes.size(); target += width) {
     std::memcpy(copy + target, tensor.bytes.data() + source, width);
@@ -60,11 +63,34 @@ Array as_number(const Array& x) {
 }
 
 Array Weights::get(const Tensor& tensor, const std::vector<int>& axes) {
+  return stored(tensor, tensor, std::ranges::is_sorted(axes) ? std::vector<int>() : axes);
+}
+
+Array Weights::get_factor(const Tensor& tensor, const std::vector<int>& axes) {
+  constexpr int64_t kPanel = 64;
+  const int last = axes.back();
+  const int64_t columns = tensor.shape[last];
+  if (Device() != Device("cpu") || tensor.dtype != DType::float32 || columns <= kPanel ||
+      columns % kPanel != 0 || axes.size() == kMaxRank)
+    return get(tensor, axes);
+  Tensor cut = tensor;
+  cut.shape[last] = kPanel;
+  cut.shape.insert(cut.shape.begin() + last, columns / kPanel);
+  std::vector<int> order = {last};
+  Shape shape;
+  for (const int axis : axes) {
+    order.push_back(axis < last ? axis : axis + 1);
+    shape.push_back(tensor.shape[axis]);
+  }
+  return reshape(moveaxis(stored(tensor, cut, order), 0, -2), shape);
+}
+
+Array Weights::stored(const Tensor& key, const Tensor& tensor, const std::vector<int>& axes) {
   const auto lock = gate_.enter();
-  const auto key = std::tuple(&tensor, Device().name(), axes);
-  const auto found = arrays_.find(key);
+  const auto place = std::tuple(&key, Device().name(), axes);
+  const auto found = arrays_.find(place);
   return found != arrays_.end() ? found->second
-                                : arrays_.emplace(key, make(tensor, axes)).first->second;
+                                : arrays_.emplace(place, make(tensor, axes)).first->second;
 }
 
 Array Weights::make(const Tensor& tensor, const std::vector<int>& axes) const {

@@ -20,8 +20,12 @@ class Weights {
 
   /// On the default device. `axes`, if there are any, permute it as it is stored.
   Array get(const Tensor& tensor, const std::vector<int>& axes = {});
+  /// The same value. On the CPU, a wide one is a view of panels of its last axis, each of which a
+  /// product's task then reads from consecutive addresses.
+  Array get_factor(const Tensor& tensor, const std::vector<int>& axes);
 
  private:
+  Array stored(const Tensor& key, const Tensor& tensor, const std::vector<int>& axes);
   [[nodiscard]] Array make(const Tensor& tensor, const std::vector<int>& axes) const;
 
   std::shared_ptr<const Document> document_;

@@ -154,7 +154,7 @@ Array correlate(const Array& x, const Array& filter, const Slides& slides, int64
 Array taps_first(const Call& call, size_t input, int rank, std::initializer_list<int> channels) {
   std::vector<int> axes = axis_range(2, rank);
   axes.insert(axes.end(), channels);
-  return call.permuted(input, axes);
+  return call.factor(input, axes);
 }
 
 Integers taps_of(const Array& filter) { return {filter.shape().begin(), filter.shape().end() - 2}; }

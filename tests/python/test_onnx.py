@@ -80,6 +80,9 @@ def test_a_network_agrees_with_the_reference_and_has_one_digest(device):
         ("Conv<group = 2, strides = [2], dilations = [2]>", [(2, 4, 9), (6, 2, 3), (6,)]),
         ("Conv<group = 2, pads = [1, 0, 1, 0, 1, 1]>", [(1, 4, 3, 4, 5), (2, 2, 2, 3, 2)]),
         ("ConvTranspose<strides = [3], pads = [1, 2]>", [(2, 3, 5), (3, 2, 4), (2,)]),
+        ("Conv<pads = [1, 1, 1, 1]>", [(2, 2, 3, 3), (128, 2, 3, 3)]),
+        ("MatMul", [(2, 3, 5), (5, 192)]),
+        ("Gemm<transB = 1>", [(3, 5), (128, 5)]),
         ("PRelu", [(2, 3, 4), (3, 1)]),
     ],
 )
