@@ -4,6 +4,7 @@ python examples/search.py README.md "does it run on a graphics card?"
 """
 
 import argparse
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,8 @@ def find_file(model: str, name: str) -> str:
 def load_tokenizer(path: str) -> Any:
     import tokenizers
 
-    tokenizer = tokenizers.Tokenizer.from_file(path)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(MOST_TOKENS)
+    settings = json.loads(Path(path).read_bytes()) | {"padding": None, "truncation": None}
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
     # From version 1.0 on, only a compiled tokenizer encodes.
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
@@ -47,6 +47,7 @@ def embed_batch(model: sb.onnx.Model, rows: list[list[int]]) -> sb.Array:
 
 def embed(model: sb.onnx.Model, tokenizer: Any, texts: list[str]) -> sb.Array:
     rows = [list(tokenizer.encode(text).ids) for text in texts]
+    rows = [row[:-1][: MOST_TOKENS - 1] + row[-1:] for row in rows]  # The last token ends a text.
     order = sorted(range(len(rows)), key=lambda i: len(rows[i]))
     vectors: list[Any] = []
     for start in range(0, len(rows), BATCH):

@@ -103,11 +103,13 @@ class Importer {
 
   std::vector<Array> run(const std::vector<Argument>& arguments) {
     Values inputs;
+    inputs.reserve(arguments.size());
     for (const auto& [array, known] : arguments)
       inputs.push_back(add({.array = array, .host = known, .input = inputs.size()}));
     const Values outputs =
         run_body(document_.main, {.opset = standard_opset(document_.opsets)}, inputs);
     std::vector<Array> arrays;
+    arrays.reserve(outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) arrays.push_back(on_device(require(outputs, i)));
     return arrays;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <optional>
 #include <vector>
 
@@ -13,7 +14,11 @@ struct Argument {
 };
 
 /// Thrown when a shape, an axis or a branch depends on inputs whose values were not given.
-struct NeedsValues {
+struct NeedsValues : std::exception {
+  [[nodiscard]] const char* what() const noexcept override {
+    return "at these shapes, the model needs the value of a further input";
+  }
+
   std::vector<size_t> inputs;
 };
 

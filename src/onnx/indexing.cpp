@@ -78,7 +78,7 @@ Array scatter_elements(const Call& call) {
 }
 
 Array update_cache(const Call& call) {
-  const Array cache = require_rank(call[0], 2);
+  Array cache = require_rank(call[0], 2);
   const Array update = require_rank(call[1], cache.ndim(), cache.ndim());
   const int axis = axis_within(call.integer("axis", -2), cache.ndim());
   Array offset = coordinates(cache, axis);

@@ -112,7 +112,7 @@ Array unit_vectors(const Call& call) {
 
 /// (batch, position, head * feature) becomes (batch, head, position, feature).
 Array with_heads(const Call& call, size_t input, Name count) {
-  const Array x = require_rank(call[input], 3, 4);
+  Array x = require_rank(call[input], 3, 4);
   if (x.ndim() == 4) return x;
   const int heads = call.positive(count);
   return swapaxes(

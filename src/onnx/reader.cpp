@@ -311,7 +311,7 @@ class Reader {
 
   std::string_view external_bytes(Name name, std::map<Name, Name>& entries, uint64_t size) {
     const auto number = [&](Name key, uint64_t value) {
-      const Name text = entries[key];
+      const std::string text(entries[key]);
       const char* const end = text.data() + text.size();
       if (text.empty() || std::from_chars(text.data(), end, value) == std::from_chars_result{end})
         return value;

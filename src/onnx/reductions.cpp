@@ -67,7 +67,7 @@ Array prefixes(const Call& call) {
 /// Before opset 13, the axis and all that follow it are one.
 template <Array (*kFormula)(const Array&, const Axes&)>
 Array over_classes(const Call& call) {
-  const Array x = call[0];
+  Array x = call[0];
   const bool is_old = call.opset() < 13;
   const int axis = axis_within(call.integer("axis", is_old ? 1 : -1), x.ndim());
   if (x.size() == 0) return x;

@@ -9,6 +9,8 @@
 #include <cmath>
 #include <cstring>
 #include <new>
+#include <ranges>
+#include <utility>
 
 namespace samebits::onnx {
 namespace {
@@ -41,10 +43,10 @@ void copy_permuted(const Tensor& tensor, std::vector<int> axes, std::byte* copy)
   int64_t source = 0;
   for (size_t target = 0; target < tensor.bytes.size(); target += width) {
     std::memcpy(copy + target, tensor.bytes.data() + source, width);
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      source += strides[*axis];
-      if (++position[*axis] < tensor.shape[*axis]) break;
-      source -= std::exchange(position[*axis], 0) * strides[*axis];
+    for (const int axis : std::views::reverse(axes)) {
+      source += strides[axis];
+      if (++position[axis] < tensor.shape[axis]) break;
+      source -= std::exchange(position[axis], 0) * strides[axis];
     }
   }
   drop_pages(tensor, tensor.bytes);
