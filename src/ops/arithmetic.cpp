@@ -168,7 +168,7 @@ Array nextafter(const Operand& from, const Operand& toward) {
   const Word next = select(x == 0, (to_bits(goal) & sign_bit(dtype)) | 1, step);
   const Word stays = select(x == y, to_bits(goal), canonical_nan(dtype));
   return derived_like(with_bits(select((x < y) | (x > y), next, stays), dtype),
-                      [&] { return start; });
+                      [&] { return operands.array(from, dtype); });
 }
 
 // Widening a half is arithmetic, so the sign of one is changed on its bits.
