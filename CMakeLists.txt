@@ -20,6 +20,8 @@ string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # The interpreter defines every bit, so the host compiler may not contract its arithmetic.
 add_compile_options(-ffp-contract=off -ffunction-sections -fdata-sections
                     -Wall -Wextra -Wno-missing-field-initializers)
+# Unique symbols could not be hidden in the installed library.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 add_compile_definitions(ASMJIT_STATIC)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--exclude-libs,ALL)
 set(SAMEBITS_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
@@ -46,7 +48,10 @@ add_library(samebits STATIC ${fingerprint} ${sources} ${bundled_objects})
 add_library(samebits::samebits ALIAS samebits)
 # The interpreters' inner loops vectorise in every build. None of these options changes a result.
 set_source_files_properties(src/interp/primitives.cpp PROPERTIES
-  COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-math-errno;-fno-trapping-math")
+  COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
+# Reading these would be a quarter of the build. The linters go without, and so find a missing include.
+target_precompile_headers(samebits PRIVATE <algorithm> <array> <bitset> <cmath> <functional> <map>
+  <memory> <mutex> <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector>)
 target_compile_features(samebits PUBLIC cxx_std_20)
 target_include_directories(samebits
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>

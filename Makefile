@@ -61,7 +61,10 @@ run-linters:
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	PYTHONPATH= $(BIN)/mypy
-	@ls -S $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p $(BUILD) --quiet
+	@mkdir -p $(BUILD)/lint
+	@sed -E 's/ -fno-gnu-unique| -Winvalid-pch -include [^ ]*//g' $(BUILD)/compile_commands.json \
+	  > $(BUILD)/lint/compile_commands.json
+	@ls -S $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p $(BUILD)/lint --quiet
 
 format: $(TOOLS)
 	@$(BIN)/clang-format -i $(CPP_FILES)
@@ -104,13 +107,15 @@ fuzz: module
 	cd $(BUILD)/fuzz && echo $(PARSERS) | tr ' ' '\n' | xargs -P $(JOBS) -I % env PARSER=% \
 	  tests/fuzz -max_total_time=$(SECONDS) -timeout=25 -verbosity=0 -print_final_stats=1 corpus/%
 
+# TSan cannot follow a child that starts threads after a fork.
+THREADED := '*Thread*:-*AfterFork*:*AChildOf*'
 tsan: $(TOOLS)
 	tools/install.sh fuzz
 	cmake -S . -B $(BUILD)/tsan -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
 	  -DSAMEBITS_TESTS=ON -DSAMEBITS_SANITIZE=thread
 	cmake --build $(BUILD)/tsan -j $(JOBS) --target test_runtime test_cpu
-	$(STRICT) $(BUILD)/tsan/tests/test_runtime --gtest_filter='*Thread*:-*Fork*'
-	$(STRICT) $(BUILD)/tsan/tests/test_cpu --gtest_filter='*Thread*:-*Fork*'
+	$(STRICT) $(BUILD)/tsan/tests/test_runtime --gtest_filter=$(THREADED)
+	$(STRICT) $(BUILD)/tsan/tests/test_cpu --gtest_filter=$(THREADED)
 
 $(TOOLS): tools/install.sh tools/requirements.txt
 	tools/install.sh test $(VENV)

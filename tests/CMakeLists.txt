@@ -23,10 +23,16 @@ endif()
 set_source_files_properties(cpp/interp/tensor_test.cpp PROPERTIES
   COMPILE_DEFINITIONS CAPTURED_STEPS="${CMAKE_CURRENT_SOURCE_DIR}/cpp/interp/h100_steps.txt")
 
+file(CONFIGURE OUTPUT nothing.cpp CONTENT "")
+add_executable(test_headers EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/nothing.cpp)
+target_link_libraries(test_headers PRIVATE test_support)
+target_precompile_headers(test_headers PRIVATE <gmock/gmock.h> <gtest/gtest.h> <algorithm> <random> <span>)
+
 foreach(folder IN LISTS folders)
   file(GLOB files CONFIGURE_DEPENDS cpp/${folder}/*.cpp)
   add_executable(test_${folder} ${files})
   target_link_libraries(test_${folder} PRIVATE test_support)
+  target_precompile_headers(test_${folder} REUSE_FROM test_headers)
   add_test(NAME ${folder} COMMAND test_${folder})
   if(NOT DEFINED ENV{SAMEBITS_WGPU})
     set_tests_properties(${folder} PROPERTIES ENVIRONMENT SAMEBITS_WGPU=${PROJECT_BINARY_DIR}/libwgpu_native.so)
