@@ -23,11 +23,13 @@ add_compile_options(-ffp-contract=off -ffunction-sections -fdata-sections
 # Unique symbols could not be hidden in the installed library.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 add_compile_definitions(ASMJIT_STATIC)
-add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--exclude-libs,ALL)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 set(SAMEBITS_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 if(SAMEBITS_SANITIZE)
   add_compile_options(-O1 -fsanitize=${SAMEBITS_SANITIZE} -fno-sanitize-recover=all -w)
   add_link_options(-fsanitize=${SAMEBITS_SANITIZE})
+else()
+  add_link_options(LINKER:--exclude-libs,ALL)  # It would hide a sanitizer's allocator too.
 endif()
 
 include(cmake/Dependencies.cmake)
