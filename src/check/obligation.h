@@ -6,7 +6,7 @@
 
 namespace samebits::checker {
 
-/// What the checker shows. docs/trust.md says what each one means.
+/// What the checker shows. docs/checker.md says what each one means.
 enum class Obligation : uint8_t {
   form,
   resources,

@@ -24,6 +24,7 @@ bool may_overwrite(const Checked& checked, uint32_t input, uint32_t output) {
   };
   if (std::ranges::count_if(instructions, writes_output) != 1) return false;
   const auto store = std::ranges::find_if(instructions, writes_output);
+  int loads = 0;
   for (auto each = instructions.begin(); each != instructions.end(); ++each) {
     if (each->opcode == Opcode::exchange) return false;
     if (each->opcode == Opcode::store &&
@@ -32,6 +33,8 @@ bool may_overwrite(const Checked& checked, uint32_t input, uint32_t output) {
       return false;
     }
     if (each->opcode != Opcode::load || nest.expressions[each->expression].slot != input) continue;
+    // A driver may move a load past the store unless the stored value needs it.
+    if (++loads > 1 && nest.outputs.size() > 1) return false;
     if (each > store || each->coordinates != store->coordinates ||
         size_of(each->dtype) != size_of(store->dtype) ||
         nest.expressions[each->expression].formula != nest.outputs[output].offset) {
