@@ -166,6 +166,14 @@ def test_arrays_print_as_numpys_do(shape):
     assert max(map(len, repr(x).splitlines())) <= np.get_printoptions()["linewidth"]
 
 
+@pytest.fixture
+def handled_ctrl_c():
+    """A shell starts its background jobs with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def evaluate_after_ctrl_c(x):
     """No bytecode runs between the two calls, so it is samebits that must notice the signal."""
     time.sleep(0.06)  # It looks every 50 ms at most.
@@ -174,7 +182,7 @@ def evaluate_after_ctrl_c(x):
 
 
 @pytest.mark.parametrize("name", ["cpu", "reference"])
-def test_ctrl_c_stops_compiling_and_launching_and_leaves_the_array_usable(name):
+def test_ctrl_c_stops_compiling_and_launching_and_leaves_the_array_usable(name, handled_ctrl_c):
     host = np.arange(77, dtype=np.int16)
     x = sb.asarray(host, device=name)
     for _ in range(2):  # The second time there is a plan.
