@@ -96,15 +96,30 @@ Subscript to_subscript(nb::handle item, const Call& call) {
 
 }  // namespace
 
-Device Call::device() const {
-  for (const nb::handle argument : arguments) {
-    if (const ArrayObject* array = as_array_object(argument)) return array->value.device();
+namespace {
+
+/// The first array among a call's arguments, or directly within one, that `suits`.
+template <typename Suits>
+const Array* find_array(const Call& call, Suits suits) {
+  const auto suitable = [&](nb::handle object) -> const Array* {
+    const ArrayObject* const array = as_array_object(object);
+    return array != nullptr && suits(array->value) ? &array->value : nullptr;
+  };
+  for (const nb::handle argument : call.arguments) {
+    if (const Array* const array = suitable(argument)) return array;
     if (!is_list_or_tuple(argument)) continue;
     for (const nb::handle item : argument) {
-      if (const ArrayObject* array = as_array_object(item)) return array->value.device();
+      if (const Array* const array = suitable(item)) return array;
     }
   }
-  return without_gil([] { return Device(); });
+  return nullptr;
+}
+
+}  // namespace
+
+Device Call::device() const {
+  const Array* const first = find_array(*this, [](const Array&) { return true; });
+  return first != nullptr ? first->device() : without_gil([] { return Device(); });
 }
 
 void Call::reject(nb::handle found, std::string_view wanted) const {
@@ -207,7 +222,17 @@ Scalar convert(nb::handle object, const Call& call, As<Scalar> /*type*/) {
 Array convert(nb::handle object, const Call& call, As<Array> /*type*/) {
   if (const ArrayObject* array = as_array_object(object)) return array->value;
   if (!is_array_like(object)) call.reject(object, "an array, a list or a number");
-  const nb::object array = package().asarray(object, to_python(call.device()));
+  const nb::object device = to_python(call.device());
+  nb::object array = package().asarray(object, device);
+  // Python's floats are not rounded to float32 on their way to a wider array.
+  const DType dtype = nb::cast<const ArrayObject&>(array).value.dtype();
+  const auto is_wide = [](const Array& x) { return real_dtype(x.dtype()) == DType::float64; };
+  if (real_dtype(dtype) == DType::float32 &&
+      (is_list_or_tuple(object) || is_plain_number(object)) &&
+      find_array(call, is_wide) != nullptr) {
+    array = package().asarray(object, device,
+                              to_python(is_complex(dtype) ? DType::complex128 : DType::float64));
+  }
   return nb::cast<const ArrayObject&>(array).value;
 }
 

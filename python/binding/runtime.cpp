@@ -94,6 +94,7 @@ void define_runtime(nb::module_& module) {
   define(module, "leave_device", leave_device);
   define(module, "enter_math", enter_math);
   define(module, "leave_math", leave_math);
+  module.def("is_exact", [] { return current_tier() == Tier::exact; });
   define(module, "synchronize", synchronize);
   define(module, "digest", digest);
   module.def("stats", stats_dict);

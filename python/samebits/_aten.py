@@ -396,12 +396,16 @@ def _added(x: Array, positions: Array, values: Array) -> Array:
     return sb.scatter_add(x.flatten(), positions.flatten(), values)
 
 
-def _spread(mask: Array, values: Array, axis: int) -> Array:
-    """Gives each true element the next value along an axis, with no shape that depends on data."""
+def _spread(mask: Array, values: Array, axis: int, is_wrong_count: Array | bool) -> Array:
+    """Gives each true element the next value along an axis, with no shape that depends on data.
+
+    A wrong count of values is an index out of range.
+    """
     if values.shape[axis] == 0:
         values = values.sum(axis, values.dtype, keepdims=True)
     ranks = sb.where(mask, sb.cumsum(mask).reshape(mask.shape) - 1, 0)
-    return sb.take(values, ranks if values.shape[axis] > 1 else sb.zeros_like(ranks), axis)
+    ranks = ranks if values.shape[axis] > 1 else sb.zeros_like(ranks)
+    return sb.take(values, sb.where(is_wrong_count, values.shape[axis], ranks), axis)
 
 
 lowers("embedding")(lambda table, indices, *_: _index_select(table, 0, indices))
@@ -414,7 +418,9 @@ def _(x: Array, indices: Sequence[Array | None], values: Array, accumulate: bool
     if all(index is None for index in indices[:-1]) and getattr(mask, "dtype", None) is sb.bool:
         axis = len(indices) - 1
         rank = x.ndim - mask.ndim + 1
-        values = _spread(mask, values.reshape(*[1] * (rank - values.ndim), *values.shape), axis)
+        values = values.reshape(*[1] * (rank - values.ndim), *values.shape)
+        count = values.shape[axis]
+        values = _spread(mask, values, axis, count != 1 and mask.sum() != count)
         mask = mask.reshape(*mask.shape, *[1] * (rank - 1 - axis))
         return sb.where(mask, x + values if accumulate else values, x)
     if accumulate:
@@ -439,7 +445,7 @@ def _(x: Array, axis: int, indices: Array, values: Array) -> Array:
 @lowers("masked_scatter")
 def _(x: Array, mask: Array, source: Array, *, out: Layout) -> Array:
     mask = sb.broadcast_to(mask, out.shape)
-    return sb.where(mask, _spread(mask, source.flatten(), 0), x)
+    return sb.where(mask, _spread(mask, source.flatten(), 0, mask.sum() > source.size), x)
 
 
 # Reductions, prefixes and orders.

@@ -9,6 +9,7 @@ from typing import Any
 
 import samebits as sb
 
+from . import _core
 from ._aten import Layout, lowers, pad, refusal, unfold, widened, with_an_axis
 from ._core import Array
 
@@ -30,6 +31,9 @@ lowers("_log_softmax")(lambda x, axis, _: sb.nn.log_softmax(with_an_axis(widened
 def _(bias: Array, a: Array, b: Array, beta: float = 1, alpha: float = 1) -> Array:
     if sb.isdtype(a.dtype, "integral"):
         beta, alpha = int(beta), int(alpha)
+    # Half types are rounded once, at the end, unless that would halve the tensor cores' speed.
+    if alpha != 1 or _core.is_exact():
+        bias, a, b = widened(bias), widened(a), widened(b)
     product = a @ b if alpha == 1 else (a @ b) * alpha
     if beta == 0:
         return product  # Even if the bias holds NaN.
@@ -211,6 +215,8 @@ def _(x: Array, w: Array, bias: Array | None, *options: Any, out: Layout) -> Arr
         w = w.reshape(groups, w.shape[0] // groups, *w.shape[1:]).swapaxes(1, 2)
         w = w.reshape(out.shape[1], *w.shape[2:])
     image, filters = sb.moveaxis(x, 1, -1), sb.moveaxis(w, (1, 0), (-2, -1))
+    if bias is not None and _core.is_exact():
+        image, filters = widened(image), widened(filters)
     result = _correlation(image, filters, stride, dilation, widths, groups)
     return sb.moveaxis(result if bias is None else result + bias, -1, 1)
 

@@ -87,6 +87,10 @@ def to_capsule(
 
 
 def _borrow(x: Any, device: Device | None, copy: bool | None) -> Array:
+    if hasattr(x, "is_neg") and x.is_neg():  # PyTorch would export such a view without its sign.
+        if copy is False:
+            raise _refuse_copy("from_dlpack", "a negated view")
+        x = x.resolve_neg()
     kind = x.__dlpack_device__()[0]
     options: dict[str, Any] = {}
     if kind in (DeviceType.CUDA, DeviceType.CUDA_MANAGED):

@@ -96,3 +96,8 @@ def test_cupy_shares_memory_on_a_stream_that_ends_first(device):
         assert sb.asarray(theirs[::-1, 1:3]).sum() == 3 * 4096
     del result
     assert (x + 1).max() == 4
+
+
+def test_a_negated_view_of_pytorch_keeps_its_sign():
+    view = torch.tensor([1 + 2j]).conj().imag
+    assert sb.asarray(view).tolist() == sb.from_dlpack(view).tolist() == [-2]

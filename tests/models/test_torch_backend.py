@@ -310,3 +310,22 @@ def test_the_options_choose_the_tier_and_the_device(tier, normal):
 def test_an_unknown_option_is_refused(options, normal):
     with pytest.raises(RuntimeError, match="Fix: "):
         compiled(torch.relu, **options)(normal(2))
+
+
+def test_a_half_product_is_rounded_after_its_scale_and_its_bias():
+    q = torch.full((1, 1, 64), 40.0).half()
+    scores = compiled(lambda q: torch.baddbmm(q[..., :1], q, q.mT, beta=0, alpha=0.125))(q)
+    assert (scores.dtype, scores.item()) == (torch.float16, 12800)
+    x, w, b = (torch.tensor(v, dtype=torch.bfloat16) for v in ([[1, 1]], [[256, 1]], [-256]))
+    assert compiled(lambda: torch.nn.functional.linear(x, w, b))().item() == 1
+    assert compiled(lambda: torch.nn.functional.conv1d(x[None], w[None], b))().item() == 1
+
+
+def test_a_mask_needs_the_right_count_of_values():
+    mask = torch.tensor([True, False, True])
+    put = compiled(lambda values: torch.zeros(3).index_put((mask,), values))
+    scatter = compiled(lambda values: torch.zeros(3).masked_scatter(mask, values))
+    assert put(torch.ones(2)).tolist() == scatter(torch.ones(3)).tolist() == [1, 0, 1]
+    for function, count in ((put, 3), (scatter, 1), (scatter, 0)):
+        with pytest.raises(IndexError):
+            function(torch.ones(count))

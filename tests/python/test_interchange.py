@@ -246,3 +246,14 @@ def test_the_examples_in_the_docstrings_are_right():
         )
     assert runner.failures == 0
     assert runner.tries > 100
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_pythons_floats_keep_their_digits_beside_a_wide_array(dtype):
+    zeros = sb.zeros(2, dtype=dtype)
+    assert (zeros + [0.1, 1e300]).tolist() == [0.1, 1e300]  # noqa: RUF005
+    assert sb.concat([zeros[:0], [0.1]]).tolist() == [0.1]
+    assert sb.scatter_add(zeros, [1], [0.1]).tolist() == [0, 0.1]
+    assert sb.einsum("i,", zeros + 1, 0.1).tolist() == [0.1, 0.1]
+    assert sb.add(zeros, [0.1j, 0]).tolist() == [0.1j, 0]
+    assert sb.add(sb.zeros(1), [0.1]).dtype == sb.float32
