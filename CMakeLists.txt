@@ -51,6 +51,13 @@ add_library(samebits::samebits ALIAS samebits)
 # The interpreters' inner loops vectorise in every build. None of these options changes a result.
 set_source_files_properties(src/interp/primitives.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
+# Readers, writers and provers are a third of the code and little of the time.
+set(cold_sources ${sources})
+list(FILTER cold_sources INCLUDE REGEX "/src/((artifact|export|onnx|prove)/[a-z_]+|\
+conform/(certificate|conform|guarded_run|laws|page|programs|random_program|schedules)|\
+runtime/(choices|disk_cache|drawing|report|targets|timeline|tuning|[a-z]+_probe|webgpu_traits))[.]cpp$")
+set_source_files_properties(${cold_sources} PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
 # Reading these would be a quarter of the build. The linters go without, and so find a missing include.
 target_precompile_headers(samebits PRIVATE <algorithm> <array> <bitset> <cmath> <functional> <map>
   <memory> <mutex> <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector>)
