@@ -140,6 +140,20 @@ int StageBuilder::open_loops(AxisId axis, Point& point) {
   return count;
 }
 
+int StageBuilder::open_digits(AxisId axis, Digits digits, Affine& coordinate) {
+  int loops = 0;
+  for (Digit& digit : digits) {
+    if (digit.kind == VariableKind::loop) {
+      open_loop(axis, digit, coordinate);
+      ++loops;
+      continue;
+    }
+    if (digit.variable == kNone) declare(digit);
+    add_term(coordinate, digit.variable, digit.stride);
+  }
+  return loops;
+}
+
 void StageBuilder::close_loops(int count) {
   for (; count > 0; --count) {
     append({.opcode = Opcode::end});

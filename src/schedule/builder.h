@@ -38,6 +38,9 @@ class StageBuilder {
   VariableId open_loop(int64_t count);
   /// Opens the axis's loops, the highest digit first. Returns how many there are.
   int open_loops(AxisId axis, Point& point);
+  /// Adds the digits to the coordinate, in the order given: it opens their loops, and declares the
+  /// others unless they have variables. Returns how many loops there are.
+  int open_digits(AxisId axis, Digits digits, Affine& coordinate);
   void close_loops(int count = 1);
 
   /// Computes an expression. Those that fold the row must have been given by `provide`.

@@ -60,15 +60,8 @@ class Panel {
     int loops = 0;
     for (const AxisId axis : order) {
       round_down(point[axis], fill.span(axis));
-      for (Digit& digit : std::views::reverse(fill.digits[axis])) {
-        if (digit.kind == loop) {
-          builder.open_loop(axis, digit, point[axis]);
-          ++loops;
-          continue;
-        }
-        if (digit.variable == kNone) builder.declare(digit);
-        add_term(point[axis], digit.variable, digit.stride);
-      }
+      std::ranges::reverse(fill.digits[axis]);
+      loops += builder.open_digits(axis, fill.digits[axis], point[axis]);
     }
     const AxisId row = builder.analysis.row;
     ValueId value = builder.value(factor, point);

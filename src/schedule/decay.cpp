@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "schedule/generators.h"
 
@@ -57,16 +58,7 @@ void stash(StageBuilder& builder, ExpressionId expression, Point point, AxisId l
     return std::vector{part_within(place[lead], cell[0]), part_within(place[axis], cell[1])};
   };
   round_down(point[axis], cell[1].extent);
-  int loops = 0;
-  for (Digit& digit : digits) {
-    if (digit.kind == loop) {
-      builder.open_loop(axis, digit, point[axis]);
-      ++loops;
-      continue;
-    }
-    if (digit.variable == kNone) builder.declare(digit);
-    add_term(point[axis], digit.variable, digit.stride);
-  }
+  const int loops = builder.open_digits(axis, std::move(digits), point[axis]);
   builder.write(region, builder.value(expression, point), cell_at(point));
   builder.close_loops(loops);
   builder.barrier();
