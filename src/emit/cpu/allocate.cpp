@@ -4,6 +4,8 @@
 #include <bit>
 #include <limits>
 #include <optional>
+#include <span>
+#include <utility>
 
 #include "base/error.h"
 
@@ -29,7 +31,8 @@ struct Life {
   Position split = kNever;  ///< From here on the value is in `home`.
   Register physical;
   Operand home;
-  std::vector<Use> uses;
+  std::span<Use> uses;
+  uint32_t mentions = 0;
   double weight = 0;
 
   [[nodiscard]] double weight_from(Position position) const {
@@ -52,6 +55,23 @@ auto& field(AnyStep& step, size_t number) {
   return number < 8 ? step.operands[number - 4].index : step.mask;
 }
 
+/// The numbers of the fields that name a register.
+class Fields {
+ public:
+  explicit Fields(const Step& step) {
+    for (uint8_t number = 0; number < kFields; ++number) {
+      numbers_[count_] = number;
+      count_ += field(step, number).exists() ? 1 : 0;
+    }
+  }
+  [[nodiscard]] const uint8_t* begin() const { return numbers_.data(); }
+  [[nodiscard]] const uint8_t* end() const { return numbers_.data() + count_; }
+
+ private:
+  std::array<uint8_t, kFields> numbers_{};
+  uint8_t count_ = 0;
+};
+
 bool sets_target(const Step& step) {
   return step.form != Form::read && step.operands[0].kind == OperandKind::direct;
 }
@@ -68,25 +88,38 @@ bool is_foldable(const Step& step, size_t number) {
 class Allocator {
  public:
   Allocator(const Code& code, const std::array<uint32_t, kBanks>& available)
-      : steps_(code.steps()),
-        available_(available),
+      : available_(available),
         vector_bytes_(static_cast<int64_t>(code.vector_bytes())),
         lives_(code.register_count()),
-        chosen_(steps_.size()),
-        result_{.frame_bytes = code.frame_bytes()} {}
+        chosen_(code.steps().size()),
+        result_{.frame_bytes = code.frame_bytes()} {
+    steps_.reserve(code.steps().size());
+    fields_.reserve(code.steps().size());
+    size_t mentions = 0;
+    for (const Step& step : code.steps()) {
+      steps_.push_back(&step);
+      for (const size_t number : fields_.emplace_back(step)) {
+        ++life(field(step, number)).mentions;
+        ++mentions;
+      }
+    }
+    uses_.resize(mentions);
+    Use* next = uses_.data();
+    for (Life& each : lives_) each.uses = {std::exchange(next, next + each.mentions), 0};
+  }
 
   Allocated run() && {
     measure_lives();
-    for (now_ = 0; now_ < steps_.size(); ++now_) choose_registers(steps_[now_]);
+    for (now_ = 0; now_ < steps_.size(); ++now_) choose_registers(*steps_[now_]);
     std::ranges::sort(evicted_, {}, [&](Register value) { return life(value).split; });
-    result_.steps.reserve(steps_.size() + evicted_.size());
+    result_.steps.reserve(2 * steps_.size());
     auto next = evicted_.begin();
     for (now_ = 0; now_ < steps_.size(); ++now_) {
       for (; next != evicted_.end() && life(*next).split == now_; ++next) {
         const Life& saved = life(*next);
         if (saved.home.kind == OperandKind::stack) move(saved.home, saved.physical);
       }
-      rewrite(steps_[now_]);
+      rewrite(*steps_[now_]);
     }
     return std::move(result_);
   }
@@ -99,7 +132,7 @@ class Allocator {
     std::vector<Position> ends(steps_.size());
     std::vector<Position> open;
     for (Position position = 0; position < steps_.size(); ++position) {
-      const Form form = steps_[position].form;
+      const Form form = steps_[position]->form;
       if (form == Form::open_loop || form == Form::open_branch) open.push_back(position);
       if (form != Form::close) continue;
       ends[open.back()] = position;
@@ -112,21 +145,21 @@ class Allocator {
     const std::vector<Position> ends = region_ends();
     std::vector<Position> loops;
     for (Position position = 0; position < steps_.size(); ++position) {
-      const Step& step = steps_[position];
+      const Step& step = *steps_[position];
       if (step.form == Form::open_loop) loops.push_back(position);
       if (!loops.empty() && ends[loops.back()] == position) loops.pop_back();
       double frequency = step.coldness > 0 ? kColdFrequency : 1;
       for (size_t depth = std::min(loops.size(), kDeepestWeighedLoop); depth > 0; --depth) {
         frequency *= kLoopFrequency;
       }
-      for (size_t number = 0; number < kFields; ++number) {
-        if (!field(step, number).exists()) continue;
+      for (const size_t number : fields_[position]) {
         Life& used = life(field(step, number));
         used.start = std::min(used.start, position);
         const auto loop = std::ranges::upper_bound(loops, used.start);
         used.end = std::max(used.end, loop == loops.end() ? position : ends[*loop]);
         if (position == used.start) continue;
-        used.uses.push_back({position, used.weight});
+        used.uses = {used.uses.data(), used.uses.size() + 1};
+        used.uses.back() = {position, used.weight};
         // Memory that an instruction can name as its operand costs no instruction of its own.
         used.weight += is_foldable(step, number) ? frequency / 2 : frequency;
         if (number == 0 && step.form == Form::update) used.weight += frequency;
@@ -142,16 +175,16 @@ class Allocator {
     if (step.form == Form::close) regions_.pop_back();
     std::array<Register, kFields>& chosen = chosen_[now_];
     locked_ = {};
-    for (size_t number = 0; number < kFields; ++number) {
+    for (const size_t number : fields_[now_]) {
       const Register value = field(step, number);
-      if (!value.exists() || life(value).start == now_ || in_memory(value)) continue;
+      if (life(value).start == now_ || in_memory(value)) continue;
       chosen[number] = lock(life(value).physical);
     }
     const Register target = step.operands[0].base;
     const bool moves = step.form == Form::move;
-    for (size_t number = 0; number < kFields; ++number) {
+    for (const size_t number : fields_[now_]) {
       const Register value = field(step, number);
-      if (!value.exists() || !in_memory(value) || !is_read(step, number)) continue;
+      if (!in_memory(value) || !is_read(step, number)) continue;
       if (is_foldable(step, number) || (moves && !in_memory(target))) continue;
       chosen[number] = lock(take(value.bank()));
     }
@@ -235,7 +268,7 @@ class Allocator {
   void move(const Operand& target, const Operand& source) {
     if (target == source) return;
     result_.steps.push_back(
-        {.form = Form::move, .operands = {target, source}, .coldness = steps_[now_].coldness});
+        {.form = Form::move, .operands = {target, source}, .coldness = steps_[now_]->coldness});
   }
 
   void rewrite_move(const Step& step) {
@@ -265,9 +298,8 @@ class Allocator {
     }
     if (step.form > Form::move && step.form != Form::label) return;
     Step placed = step;
-    for (size_t number = 0; number < kFields; ++number) {
+    for (const size_t number : fields_[now_]) {
       const Register value = field(step, number);
-      if (!value.exists()) continue;
       field(placed, number) = chosen_[now_][number];
       if (!in_memory(value) || !is_read(step, number)) continue;
       if (is_foldable(step, number)) {
@@ -284,7 +316,9 @@ class Allocator {
     }
   }
 
-  const std::vector<Step>& steps_;
+  std::vector<const Step*> steps_;
+  std::vector<Fields> fields_;
+  std::vector<Use> uses_;  ///< Those of all lives.
   std::array<uint32_t, kBanks> available_;
   int64_t vector_bytes_;
   std::vector<Life> lives_;

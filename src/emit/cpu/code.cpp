@@ -143,10 +143,10 @@ void Code::turn_cold() {
 }
 
 void Code::close(const Operand& exit) {
-  const std::vector<Step> inner = std::move(scopes_.back().steps);
+  std::list<Step> inner = std::move(scopes_.back().steps);
   scopes_.pop_back();
-  std::vector<Step>& outer = scopes_.back().steps;
-  outer.insert(outer.end(), inner.begin(), inner.end());
+  std::list<Step>& outer = scopes_.back().steps;
+  outer.splice(outer.end(), inner);
   place(exit);
   append({.form = Form::close});
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <span>
 #include <unordered_map>
@@ -127,7 +128,7 @@ class Code {
   /// Space in the frame, aligned for vectors.
   Operand reserve(size_t bytes);
 
-  [[nodiscard]] const std::vector<Step>& steps() const { return scopes_.front().steps; }
+  [[nodiscard]] const std::list<Step>& steps() const { return scopes_.front().steps; }
   [[nodiscard]] size_t register_count() const { return origins_.size(); }
   [[nodiscard]] int64_t label_count() const { return labels_; }
   [[nodiscard]] int64_t frame_bytes() const { return frame_bytes_; }
@@ -135,7 +136,7 @@ class Code {
 
  private:
   struct Scope {
-    std::vector<Step> steps;
+    std::list<Step> steps;
     uint32_t serial = 0;
     uint8_t coldness = 0;
     bool repeats = false;
