@@ -8,6 +8,7 @@
 #include "emit/cpu/control.h"
 #include "emit/cpu/interleaving.h"
 #include "emit/cpu/prefetch.h"
+#include "emit/cpu/quotients.h"
 #include "emit/cpu/steering.h"
 
 namespace samebits::cpu {
@@ -165,6 +166,22 @@ Vector load_row_or_zeros(Function& function, const Instruction& instruction, con
   return load(code, instruction.dtype, address_of(code, bytes), access.predicate.lanes);
 }
 
+/// A masked load from a page that is not there takes hundreds of cycles, even if no lane is set. So
+/// the parts of a long tile that lie wholly past the end of an axis read zeros instead.
+void keep_near(Function& function, const Instruction& load, const Digits& digits,
+               Predicate& predicate) {
+  constexpr int64_t kPart = 256;
+  Site site(function, load, digits);
+  for (AxisSet rest = load.mask & ~function.inside; rest != 0; rest &= rest - 1) {
+    const auto axis = static_cast<AxisId>(std::countr_zero(rest));
+    const int64_t place = site.of(load.coordinates[axis]).base.constant;
+    Offset room = site.room(axis, load.coordinates[axis]);
+    if (place < kPart || room.is_uniform()) continue;
+    room.base.constant += place % kPart;
+    require(function, predicate, {.base = room.base});
+  }
+}
+
 /// `idle` has the lane bits that are leaders.
 void store_lanes(Function& function, const Instruction& instruction, Access access, unsigned idle,
                  const Vector& source) {
@@ -282,14 +299,93 @@ std::vector<Digits> triple_of(Function& function, const Instruction& store, cons
   return std::ranges::all_of(run, is_whole) ? run : std::vector<Digits>();
 }
 
-std::vector<Operand> rows_of(Function& function, const Instruction& instruction,
-                             const Digits& first) {
-  std::vector<Operand> rows;
-  for (int lane = 0; lane < function.code.lanes(); ++lane) {
-    Site site(function, instruction, first, lane);
-    const Sum element = offset_of(function, instruction, site).base;
-    rows.push_back(address_of(function.code, bytes_at(function, instruction, element)));
+/// The last whole run of a row that ends within the tile. It overlaps the run before it.
+std::vector<Digits> last_run(Function& function, const Instruction& instruction,
+                             const Digits& digits) {
+  const auto is_whole = [&](const Digits& place) {
+    return is_inside(function, instruction, place);
+  };
+  if (!is_whole(digits)) return {};
+  for (int64_t length = 2 * kShortRow;; length *= 2) {
+    const std::vector<Digits> run = run_of(function, instruction, digits, length);
+    if (run.empty() || !is_whole(run[0])) return {};
+    const auto end = std::ranges::partition_point(run, is_whole);
+    if (end - run.begin() < int64_t{kShortRow}) continue;
+    if (end == run.end() || !Site(function, instruction, *end, 0).where({}).never) return {};
+    return {end - kShortRow, end};
   }
+}
+
+/// A run's mask, as far as it is not known to hold.
+struct RunMask {
+  AxisSet across = 0;  ///< The axes on which the whole run has one coordinate.
+  Predicate along;     ///< That it ends inside the others, if all lanes agree on that.
+};
+
+RunMask mask_of(Function& function, const Instruction& load, std::span<const Digits> run) {
+  RunMask mask;
+  for (AxisSet rest = load.mask & ~function.inside; rest != 0; rest &= rest - 1) {
+    const auto axis = static_cast<AxisId>(std::countr_zero(rest));
+    const Offset first = Site(function, load, run[0]).room(axis, load.coordinates[axis]);
+    const Offset last = Site(function, load, run.back()).room(axis, load.coordinates[axis]);
+    if (first.base.constant == last.base.constant) {
+      mask.across |= axis_bit(axis);
+    } else if (last.is_uniform()) {
+      require(function, mask.along, last);
+    } else {
+      mask.along.never = true;
+    }
+  }
+  return mask;
+}
+
+/// Where a lane's run starts, or zeros if the lane is outside one of these axes.
+Operand row_or_zeros(Function& function, const Instruction& instruction, const Digits& first,
+                     int lane, AxisSet masked) {
+  Code& code = function.code;
+  Site site(function, instruction, first, lane);
+  const Sum bytes = bytes_at(function, instruction, offset_of(function, instruction, site).base);
+  Predicate within;
+  for (; masked != 0; masked &= masked - 1) {
+    const auto axis = static_cast<AxisId>(std::countr_zero(masked));
+    require(function, within, site.room(axis, instruction.coordinates[axis]));
+  }
+  if (within.is_always()) return address_of(code, bytes);
+  constexpr int64_t kReach = 4 * kShortRow;
+  if (within.never) return address_of(code, {.terms = {{pointer_to(code, code.zeros(kReach)), 1}}});
+  if (const auto address = steer(function, instruction, first, bytes, within.uniform))
+    return *address;
+  return address_of(code, {.terms = {{or_zeros(code, within.uniform, bytes, kReach), 1}}});
+}
+
+/// A loop that transposes one piece of memory reads it in an order that no processor foresees. So
+/// it asks for the next such piece, in order.
+void prefetch_next_piece(Function& function, const Instruction& load, std::span<const Digits> run) {
+  constexpr int64_t kCacheLine = 64;
+  constexpr int64_t kPage = 4096;
+  Code& code = function.code;
+  if (load.opcode != Opcode::load) return;
+  Site site(function, load, run[0], 0);
+  Sum bytes = bytes_at(function, load, offset_of(function, load, site).base);
+  const auto [counter, step] =
+      std::ranges::max(bytes.terms, {}, [&](const auto& term) { return code.level(term.first); });
+  const int64_t row_bytes = step * loop_extent(function, counter);
+  if (step != 4 * std::ssize(run) || row_bytes >= kPage || row_bytes < 4 * kCacheLine ||
+      !has_lanes_apart(function, load, row_bytes / 4)) {
+    return;
+  }
+  bytes.constant += row_bytes * code.lanes();
+  bytes.add(counter, step * (code.lanes() - 1));
+  for (int64_t line = 0; line < step * code.lanes(); line += kCacheLine)
+    prefetch(code, address_of(code, bytes).after(line));
+}
+
+std::vector<Operand> rows_of(Function& function, const Instruction& instruction,
+                             const Digits& first, AxisSet masked = 0) {
+  std::vector<Operand> rows;
+  rows.reserve(function.code.lanes());
+  for (int lane = 0; lane < function.code.lanes(); ++lane)
+    rows.push_back(row_or_zeros(function, instruction, first, lane, masked));
   return rows;
 }
 
@@ -298,9 +394,10 @@ std::vector<Operand> rows_of(Function& function, const Instruction& instruction,
 Vector fetch(Function& function, const Instruction& instruction, const Digits& digits,
              const Vector& operand, bool operand_is_uniform) {
   Code& code = function.code;
-  const Access access = locate(function, instruction, digits, operand, operand_is_uniform);
+  Access access = locate(function, instruction, digits, operand, operand_is_uniform);
   if (access.predicate.never) return splat(code, instruction.dtype, 0);
   if (has_stride(code, access.offset, 1)) {
+    if (access.predicate.lanes.exists()) keep_near(function, instruction, digits, access.predicate);
     if (const std::optional<Sum> ahead = offset_to_prefetch(function, instruction, digits))
       prefetch(code, address_of(code, bytes_at(function, instruction, *ahead)));
   }
@@ -363,13 +460,42 @@ std::vector<Digits> transposed_run(Function& function, const Instruction& instru
     std::vector<Digits> run = whole_run(function.code.lanes());
     if (!run.empty()) return run;
   }
-  return whole_run(kShortRow);
+  std::vector<Digits> run = whole_run(kShortRow);
+  if (run.empty()) run = last_run(function, instruction, digits);
+  if (!run.empty() || instruction.opcode != Opcode::load) return run;
+  run = run_of(function, instruction, digits, kShortRow);
+  if (run.empty() || Site(function, instruction, run[0], 0).where({}).never ||
+      mask_of(function, instruction, run).along.never) {
+    return {};
+  }
+  return run;
 }
 
 std::vector<Vector> fetch_run(Function& function, const Instruction& instruction,
                               std::span<const Digits> run) {
-  return load_columns(function.code, instruction.dtype, rows_of(function, instruction, run[0]),
-                      run.size());
+  Code& code = function.code;
+  const bool is_whole = is_inside(function, instruction, run.back());
+  const RunMask mask = is_whole ? RunMask{} : mask_of(function, instruction, run);
+  const auto transpose = [&] {
+    prefetch_next_piece(function, instruction, run);
+    return load_columns(code, instruction.dtype,
+                        rows_of(function, instruction, run[0], mask.across), run.size());
+  };
+  if (mask.along.is_always()) return transpose();
+  std::vector<Vector> result(run.size());
+  for (Vector& column : result) column = variable(code, instruction.dtype);
+  if_all_hold(
+      code, mask.along.uniform,
+      [&] {
+        const std::vector<Vector> columns = transpose();
+        for (size_t i = 0; i < run.size(); ++i) assign(code, result[i], columns[i]);
+      },
+      [&] {
+        for (size_t i = 0; i < run.size(); ++i)
+          assign(code, result[i], fetch(function, instruction, run[i], {}, true));
+      });
+  for (const Vector& column : result) freeze(code, column);
+  return result;
 }
 
 void deposit_run(Function& function, const Instruction& instruction, std::span<const Digits> run,

@@ -2,40 +2,34 @@
 
 #include <algorithm>
 #include <bit>
-#include <iterator>
-#include <map>
-#include <tuple>
 #include <utility>
 
 #include "base/error.h"
 #include "emit/cpu/accesses.h"
 #include "emit/cpu/bounds.h"
 #include "emit/cpu/control.h"
-#include "emit/cpu/subtrees.h"
+#include "emit/cpu/folds.h"
 #include "emit/cpu/values.h"
-#include "emit/prelude.h"
 
 namespace samebits::cpu {
 namespace {
-
-/// From so many iterations on, most leave a running maximum as it is.
-constexpr int64_t kLongSearch = 32;
-
-constexpr size_t kSpilledAtOnce = 8;
-
-/// The state of an `accumulator`, a `prefix` or a `carry`.
-struct Fold {
-  std::vector<Vector> running;  ///< A chain's variables, the last prefix, or what is carried.
-  std::optional<Subtrees> subtrees;
-  ValueId loop = kNone;  ///< The innermost that it folds over.
-  std::vector<Vector> previous;
-};
 
 /// A tile lies inside `axes` if each sum is at least zero. The other axes are shorter than a tile.
 struct Rooms {
   std::vector<Sum> needed;
   AxisSet axes = ~AxisSet{0};
+  std::vector<Sum> for_lanes;  ///< Those of the sums that belong to `lane_axes`.
+  AxisSet lane_axes = 0;
 };
+
+void tighten(std::vector<Sum>& conditions, const Sum& room) {
+  const auto same = std::ranges::find(conditions, room.terms, &Sum::terms);
+  if (same == conditions.end()) {
+    conditions.push_back(room);
+  } else {
+    same->constant = std::min(same->constant, room.constant);
+  }
+}
 
 VariableSet variables_of(const Instruction& instruction) {
   VariableSet result;
@@ -43,15 +37,6 @@ VariableSet variables_of(const Instruction& instruction) {
     for (const Affine& affine : *affines) {
       for (const AffineTerm& term : affine.terms) result.set(term.variable);
     }
-  }
-  return result;
-}
-
-std::vector<Digits> all_digits(const Elements& elements) {
-  std::vector<Digits> result;
-  result.reserve(elements.count());
-  for (size_t number = 0; number < elements.count(); ++number) {
-    result.push_back(elements.digits_of(number));
   }
   return result;
 }
@@ -65,20 +50,14 @@ class StageEmitter {
         stage_(stage),
         instructions_(stage.instructions),
         values_(function_),
-        ends_(instructions_.size()),
-        counts_(instructions_.size()) {
+        folds_(function_, values_),
+        most_values_(most_values_of(kernel.nest, stage)),
+        ends_(instructions_.size()) {
     std::vector<ValueId> loops;
     for (ValueId id = 0; id < instructions_.size(); ++id) {
       const Instruction& instruction = instructions_[id];
       if (instruction.opcode == Opcode::grid) grids_ = id + 1;
       if (instruction.opcode == Opcode::loop) loops.push_back(id);
-      if (accumulates(instruction.opcode)) {
-        folds_[instruction.operands[0]].loop = loops.empty() ? kNone : loops.back();
-      }
-      if (instruction.opcode == Opcode::prefix) {
-        expect(!loops.empty(), "a CPU has no prefix over the grid");
-        folds_[id].loop = loops.back();
-      }
       if (instruction.opcode != Opcode::end) continue;
       ends_[loops.back()] = id;
       loops.pop_back();
@@ -132,8 +111,20 @@ class StageEmitter {
     });
   }
 
+  /// Whether a body runs so few times that a second version would not repay its compiling.
+  [[nodiscard]] bool is_rare(ValueId first, ValueId end) const {
+    constexpr double kFewRuns = 32;
+    double runs = 1;
+    for (ValueId id = 0; id < end; ++id) {
+      if (id < grids_ || ends_[id] >= first)
+        runs *= static_cast<double>(most_values_[instructions_[id].variable]);
+    }
+    return runs <= kFewRuns;
+  }
+
   /// A body with one tile is emitted twice: without masks for the tiles that lie wholly inside
-  /// their axes, and out of line for the others.
+  /// their axes, and out of line for the others. Masks of lanes cost the most, so if there are
+  /// other masks too, tiles whose vectors are whole get a third version.
   void emit_body(ValueId first, ValueId end) {
     const std::span body = std::span(instructions_).subspan(first, end - first);
     if (is_in_version_ || !has_one_tile(body)) {
@@ -141,7 +132,8 @@ class StageEmitter {
       emit_instructions(first, end);
       return;
     }
-    const Rooms rooms = least_rooms(body);
+    Rooms rooms = least_rooms(body);
+    if (!rooms.needed.empty() && is_rare(first, end)) rooms = {.axes = 0};
     const auto emit_version = [&](AxisSet inside) {
       function_.inside = inside;
       is_in_version_ = true;
@@ -154,20 +146,18 @@ class StageEmitter {
       return;
     }
     const auto emit_alone = [&](AxisSet inside) {
-      confined(first - 1, [&] { emit_version(inside); });
+      function_.confine(instructions_[first - 1].variable, [&] { emit_version(inside); });
     };
-    if_all_hold(code_, rooms.needed, [&] { emit_alone(rooms.axes); }, [&] { emit_alone(0); });
-  }
-
-  /// Gives the body of a branch its own copy of a loop's counter, so that what follows from the
-  /// counter is computed only where the branch is taken.
-  template <typename Body>
-  void confined(ValueId loop, Body body) {
-    Register& counter = function_.counters[instructions_[loop].variable];
-    const Register shared = std::exchange(counter, code_.variable_from(counter));
-    code_.freeze(counter);
-    body();
-    counter = shared;
+    const auto emit_edges = [&] {
+      if (rooms.for_lanes.empty() || rooms.for_lanes.size() == rooms.needed.size()) {
+        emit_alone(0);
+        return;
+      }
+      if_all_hold(
+          code_, rooms.for_lanes, [&] { emit_alone(rooms.axes & rooms.lane_axes); },
+          [&] { emit_alone(0); });
+    };
+    if_all_hold(code_, rooms.needed, [&] { emit_alone(rooms.axes); }, emit_edges);
   }
 
   /// For the masks and pads of a body, the room that is left after the last element of a tile.
@@ -175,24 +165,28 @@ class StageEmitter {
     Digits last;
     for (const Variable& variable : stage_.variables) last.push_back(variable.extent - 1);
     Rooms rooms;
+    std::vector<std::pair<AxisId, Sum>> all;
     for (const Instruction& instruction : body) {
       const auto note = [&](AxisId axis, const Affine& coordinate) {
         Site site(function_, instruction, last, code_.lanes() - 1);
         const Sum room = site.room(axis, coordinate).base;
-        const auto same = std::ranges::find(rooms.needed, room.terms, &Sum::terms);
         if (room.terms.empty()) {
           if (room.constant < 0) rooms.axes &= ~axis_bit(axis);
-        } else if (same == rooms.needed.end()) {
-          rooms.needed.push_back(room);
-        } else {
-          same->constant = std::min(same->constant, room.constant);
+          return;
         }
+        tighten(rooms.needed, room);
+        all.emplace_back(axis, room);
+        if (!Site(function_, instruction, last).of(coordinate).is_uniform())
+          rooms.lane_axes |= axis_bit(axis);
       };
       if (instruction.opcode == Opcode::pad) note(instruction.axis, instruction.coordinates[0]);
       for (AxisSet rest = instruction.mask; rest != 0; rest &= rest - 1) {
         const auto axis = static_cast<AxisId>(std::countr_zero(rest));
         note(axis, instruction.coordinates[axis]);
       }
+    }
+    for (const auto& [axis, room] : all) {
+      if ((rooms.lane_axes & axis_bit(axis)) != 0) tighten(rooms.for_lanes, room);
     }
     return rooms;
   }
@@ -213,25 +207,36 @@ class StageEmitter {
         case Opcode::bound: emit_bound(id); break;
         case Opcode::store:
         case Opcode::write: emit_deposit(instructions_[id]); break;
-        case Opcode::accumulator: start_accumulator(id); break;
-        case Opcode::accumulate: emit_accumulate(instructions_[id]); break;
-        case Opcode::decay: emit_decay(instructions_[id]); break;
-        case Opcode::total: emit_total(id); break;
-        case Opcode::prefix: emit_prefix(id); break;
-        case Opcode::previous: set_all(id, folds_[instructions_[id].operands[0]].previous); break;
-        case Opcode::carry: emit_carry(id); break;
-        case Opcode::current: emit_current(id); break;
-        case Opcode::update: emit_update(instructions_[id]); break;
         case Opcode::copy:
         case Opcode::commit:
         case Opcode::wait: internal_error("a CPU has no asynchronous copies");
-        default: break;
+        default: folds_.emit(id); break;
       }
     }
   }
 
   [[nodiscard]] int64_t most_iterations(ValueId loop) const {
     return stage_.variables[instructions_[loop].variable].extent;
+  }
+
+  /// Whether a loop starts where another's limit has passed, and the axis ends only between such
+  /// loops.
+  [[nodiscard]] bool runs_in_full(ValueId loop, const Affine& start, int64_t step) const {
+    const AxisId axis = instructions_[loop].axis;
+    const Nest& nest = function_.kernel.nest;
+    const int64_t span = step * most_iterations(loop);
+    const auto is_whole = [&](const AffineTerm& term) { return term.coefficient % span == 0; };
+    if (range_of(nest, nest.axes[axis].extent).divisor % span != 0 || start.constant != 0 ||
+        !std::ranges::all_of(start.terms, is_whole)) {
+      return false;
+    }
+    for (ValueId outer = 0; outer < loop; ++outer) {
+      const Instruction& limit = instructions_[outer];
+      if ((outer < grids_ || ends_[outer] > loop) && limit.axis == axis &&
+          limit.coordinates[0] == start)
+        return true;
+    }
+    return false;
   }
 
   Register iteration_count(ValueId id) {
@@ -241,6 +246,7 @@ class StageEmitter {
     const auto own = std::ranges::find(start.terms, loop.variable, &AffineTerm::variable);
     const int64_t step = own->coefficient;
     start.terms.erase(own);
+    if (runs_in_full(id, start, step)) return scalar_constant(code_, most_iterations(id));
     Sum room = Site(function_, loop, {}).room(loop.axis, start).base;
     room.constant += step;
     const Register reach = scalar(code_, Scalar::maximum, materialize(code_, room), 0);
@@ -254,7 +260,7 @@ class StageEmitter {
     const auto include = [&](const Vector& other) {
       most = map(code_, Operation::maximum, DType::int64, most, other);
     };
-    std::ranges::for_each(values_.get(counts, all_digits(values_.elements(counts))), include);
+    std::ranges::for_each(values_.get(counts, values_.elements(counts).all()), include);
     for (int bit = 1; bit < code_.lanes() && !values_.is_uniform(counts); bit *= 2) {
       PerLane partners{};
       for (int lane = 0; lane < code_.lanes(); ++lane) partners[lane] = lane ^ bit;
@@ -264,10 +270,10 @@ class StageEmitter {
   }
 
   /// Counts the iterations that come before the `leave` fails.
-  void cut_short(ValueId loop) {
+  Register cut_short(ValueId loop, Register most) {
     const Instruction& leave = instructions_[loop + 1];
     const Register counter = code_.variable_from(scalar_constant(code_, 0));
-    const Register count = code_.variable_from(counts_[loop]);
+    const Register count = code_.variable_from(most);
     function_.counters[instructions_[loop].variable] = counter;
     count_up(counter, count, [&] {
       const Digits none;
@@ -279,36 +285,25 @@ class StageEmitter {
       if_all_hold(code_, goes_on.uniform, [] {}, stop);
     });
     code_.freeze(count);
-    counts_[loop] = count;
+    return count;
   }
 
   void emit_loop(ValueId loop) {
-    for (ValueId id = loop; id < ends_[loop]; ++id) {
-      if (instructions_[id].opcode == Opcode::prefix && folds_[id].loop == loop) start_prefix(id);
-    }
-    counts_[loop] = iteration_count(loop);
+    folds_.enter(instructions_[loop].variable);
+    Register& count = function_.counts[instructions_[loop].variable];
+    count = iteration_count(loop);
     if (const ValueId steps = instructions_[loop].operands[0]; steps != kNone) {
-      counts_[loop] = scalar(code_, Scalar::minimum, most_of(steps), counts_[loop]);
+      count = scalar(code_, Scalar::minimum, most_of(steps), count);
     }
-    if (instructions_[loop + 1].opcode == Opcode::leave) cut_short(loop);
+    if (instructions_[loop + 1].opcode == Opcode::leave) count = cut_short(loop, count);
     const Register counter = code_.variable_from(scalar_constant(code_, 0));
     function_.counters[instructions_[loop].variable] = counter;
-    count_up(counter, counts_[loop], [&] { emit_body(loop + 1, ends_[loop]); });
-  }
-
-  Register counter_of(const Fold& fold) {
-    return function_.counters[instructions_[fold.loop].variable];
-  }
-
-  void set_all(ValueId id, std::span<const Vector> tile) {
-    for (size_t number = 0; number < tile.size(); ++number) {
-      values_.set(id, values_.elements(id).digits_of(number), tile[number]);
-    }
+    count_up(counter, count, [&] { emit_body(loop + 1, ends_[loop]); });
   }
 
   void emit_bound(ValueId id) {
     const ValueId index = instructions_[id].operands[0];
-    for (const Digits& digits : all_digits(values_.elements(id))) {
+    for (const Digits& digits : values_.elements(id).all()) {
       values_.set(id, digits,
                   bounded(function_, instructions_[id], digits, values_.get(index, digits),
                           values_.is_uniform(index)));
@@ -319,11 +314,11 @@ class StageEmitter {
     const Elements elements(stage_, variables_of(instruction));
     const ValueId source = instruction.operands[0];
     std::vector<Digits> places;  // Those that are in no run.
-    for (const Digits& digits : all_digits(elements)) {
+    for (const Digits& digits : elements.all()) {
       const std::vector<Digits> run = transposed_run(function_, instruction, digits);
       if (run.empty()) {
         places.push_back(digits);
-      } else if (run[0] == digits) {
+      } else if (run.back() == digits) {
         deposit_run(function_, instruction, run, values_.get(source, run));
       }
     }
@@ -336,248 +331,16 @@ class StageEmitter {
     }
   }
 
-  void start_running(ValueId id, const Vector& initial) {
-    std::vector<Vector>& running = folds_[id].running;
-    running.resize(values_.elements(id).count());
-    for (Vector& element : running) element = variable_from(code_, initial);
-  }
-
-  void start_subtrees(ValueId id, bool with_prefixes) {
-    const Instruction& instruction = instructions_[id];
-    Fold& fold = folds_[id];
-    fold.subtrees.emplace(code_, instruction.operation, instruction.dtype,
-                          values_.elements(id).count(), most_iterations(fold.loop), with_prefixes);
-  }
-
-  void start_accumulator(ValueId id) {
-    const Instruction& instruction = instructions_[id];
-    if (instruction.order == FoldOrder::tree &&
-        is_ordered(instruction.operation, instruction.dtype)) {
-      start_subtrees(id, false);
-    } else {
-      start_running(id, neutral(code_, instruction.operation, instruction.dtype));
-    }
-  }
-
-  void emit_accumulate(const Instruction& instruction) {
-    const auto [accumulator, first, second] = instruction.operands;
-    Fold& fold = folds_[accumulator];
-    std::vector<Digits> places = all_digits(values_.elements(accumulator));
-    // There are twice as many vector registers as lanes, so such a tile would crowd them.
-    if (fold.subtrees && second == kNone && std::ssize(places) > code_.lanes()) {
-      fold.subtrees->push_in_place(counter_of(fold),
-                                   [&](size_t i) { return values_.get(first, places[i]); });
-      return;
-    }
-    if (fold.subtrees) {
-      std::vector<Vector> tile = values_.get(first, places);
-      for (size_t i = 0; second != kNone && i < tile.size(); ++i) {
-        const DType dtype = tile[i].dtype;
-        tile[i] = map(code_, Operation::fma, dtype, tile[i], values_.get(second, places[i]),
-                      splat(code_, dtype, 0));
-      }
-      fold.subtrees->push(counter_of(fold), tile);
-      return;
-    }
-    if (values_.is_pair_maximum(first) && fold.loop != kNone &&
-        most_iterations(fold.loop) >= kLongSearch && instruction.variables.empty() &&
-        second == kNone) {
-      for (const Digits& place : places) accumulate_pairs(instruction, place);
-      return;
-    }
-    if (second != kNone) order_for_products(places, first, second, accumulator);
-    if (is_tensor_product(function_.kernel.nest, instruction)) {
-      replay(instruction, places);
-      return;
-    }
-    if (second != kNone && std::ssize(places) > 2 * int64_t{code_.lanes()}) {
-      for (size_t start = 0; start < places.size(); start += kSpilledAtOnce) {
-        const std::span rest = std::span(places).subspan(start);
-        accumulate_spilled(instruction, rest.first(std::min(kSpilledAtOnce, rest.size())));
-      }
-      return;
-    }
-    for (bool more = true; more; more = next_step(places, instruction.variables)) {
-      accumulate_step(instruction, places);
-    }
-  }
-
-  /// Accumulators that outnumber the registers come into them a few at a time, for all the steps.
-  void accumulate_spilled(const Instruction& instruction, std::span<const Digits> some) {
-    const auto [accumulator, first, second] = instruction.operands;
-    std::vector places(some.begin(), some.end());
-    std::vector<Vector> totals;
-    totals.reserve(places.size());
-    for (const Digits& place : places)
-      totals.push_back(variable_from(code_, running_at(accumulator, place)));
-    for (bool more = true; more; more = next_step(places, instruction.variables)) {
-      for (size_t i = 0; i < places.size(); ++i) {
-        const Vector factor = values_.get(first, places[i]);
-        add_product(code_, totals[i], factor, values_.get(second, places[i]));
-      }
-    }
-    for (size_t i = 0; i < places.size(); ++i)
-      assign(code_, running_at(accumulator, places[i]), totals[i]);
-  }
-
-  /// Skips the lower words of a tile whose upper words are all below the maximum so far.
-  void accumulate_pairs(const Instruction& instruction, const Digits& place) {
-    using enum Operation;
-    const ValueId pairs = instruction.operands[1];
-    const Vector& best = running_at(instruction.operands[0], place);
-    const Vector high = values_.greatest_high(pairs, place);
-    const Vector shifted = map(code_, shift_right, best.dtype, best, splat(code_, best.dtype, 32));
-    const Vector reaches =
-        map(code_, less_equal, DType::bool_, map(code_, cast, high.dtype, shifted), high);
-    const auto include = [&] {
-      assign(code_, best, map(code_, maximum, best.dtype, best, values_.get(pairs, place)));
-    };
-    branch(
-        code_, [&](const Operand& cold) { jump_if_any(code_, reaches, cold); }, [] {},
-        [&] { values_.apart([&] { confined(folds_[instruction.operands[0]].loop, include); }); });
-  }
-
-  void replay(const Instruction& instruction, std::vector<Digits> places) {
-    const auto [accumulator, first, second] = instruction.operands;
-    const DType dtype = instructions_[first].dtype;
-    const auto emit_step = [&](const RoutineStep& step, std::span<const Vector> given) {
-      if (step.is_constant) return splat(code_, step.dtype, step.bits);
-      std::array<Vector, 3> all;
-      std::ranges::copy(given, all.begin());
-      return map(code_, step.operation, step.dtype, all[0], all[1], all[2]);
-    };
-    for (bool more = true; more;) {
-      std::vector<std::vector<Digits>> steps(places.size());
-      for (int k = 0; k < tensor_step(dtype); ++k) {
-        for (size_t i = 0; i < places.size(); ++i) steps[i].push_back(places[i]);
-        more = next_step(places, instruction.variables);
-      }
-      for (const std::vector<Digits>& step : steps) {
-        const Vector& total = running_at(accumulator, step[0]);
-        std::vector arguments{total};
-        for (const ValueId factor : {first, second}) {
-          std::ranges::copy(values_.get(factor, step), std::back_inserter(arguments));
-        }
-        assign(code_, total, expand(replay_routine(dtype), std::move(arguments), emit_step));
-      }
-    }
-  }
-
-  const Vector& running_at(ValueId accumulator, const Digits& place) {
-    return folds_[accumulator].running[values_.elements(accumulator).number_of(place)];
-  }
-
-  void emit_decay(const Instruction& decay) {
-    const auto [accumulator, term, factor] = decay.operands;
-    for (const Digits& place : all_digits(values_.elements(accumulator))) {
-      const Vector& total = running_at(accumulator, place);
-      const Vector scale = values_.get(factor, place);
-      assign(code_, total,
-             map(code_, Operation::fma, total.dtype, total, scale, values_.get(term, place)));
-    }
-  }
-
-  /// Makes the factor with more elements vary slowest, so that one of those is live at a time.
-  void order_for_products(std::vector<Digits>& places, ValueId first, ValueId second,
-                          ValueId accumulator) {
-    Elements slow(stage_, values_.variation(first) & values_.variation(accumulator));
-    const Elements other(stage_, values_.variation(second) & values_.variation(accumulator));
-    if (other.count() > slow.count()) slow = other;
-    std::ranges::stable_sort(places, {},
-                             [&](const Digits& place) { return slow.number_of(place); });
-  }
-
-  /// Counts on in the folded variables, the last fastest. False when they are through.
-  bool next_step(std::vector<Digits>& places, const std::vector<VariableId>& folded) {
-    for (size_t i = folded.size(); i-- > 0;) {
-      const int64_t next = (places[0][folded[i]] + 1) % stage_.variables[folded[i]].extent;
-      for (Digits& place : places) place[folded[i]] = next;
-      if (next != 0) return true;
-    }
-    return false;
-  }
-
-  void accumulate_step(const Instruction& instruction, std::span<const Digits> places) {
-    const auto [accumulator, first, second] = instruction.operands;
-    const Operation operation = instructions_[accumulator].operation;
-    for (size_t i = 0; i < places.size(); ++i) {
-      const Vector& target = running_at(accumulator, places[i]);
-      if (second != kNone) {
-        const Vector factor = values_.get(first, places[i]);
-        add_product(code_, target, factor, values_.get(second, places[i]));
-        continue;
-      }
-      const size_t batch = i % values_.batch() == 0 ? values_.batch() : 1;
-      const Vector term =
-          values_.get(first, places.subspan(i, std::min(batch, places.size() - i)))[0];
-      assign(code_, target, map(code_, operation, target.dtype, target, term));
-    }
-  }
-
-  void emit_total(ValueId id) {
-    const Instruction& accumulator = instructions_[instructions_[id].operands[0]];
-    Fold& fold = folds_[instructions_[id].operands[0]];
-    if (fold.subtrees) {
-      const Vector empty = neutral(code_, accumulator.operation, accumulator.dtype);
-      set_all(id, fold.subtrees->total(counts_[fold.loop], empty));
-      return;
-    }
-    for (const Vector& element : fold.running) freeze(code_, element);
-    set_all(id, fold.running);
-  }
-
-  void emit_carry(ValueId id) {
-    std::vector<Vector>& running = folds_[id].running;
-    running = values_.get(instructions_[id].operands[0], all_digits(values_.elements(id)));
-    for (Vector& element : running) element = variable_from(code_, element);
-  }
-
-  void emit_current(ValueId id) {
-    std::vector<Vector> copies;
-    for (const Vector& element : folds_[instructions_[id].operands[0]].running) {
-      copies.push_back(local_copy(code_, element));
-    }
-    set_all(id, copies);
-  }
-
-  void emit_update(const Instruction& update) {
-    const ValueId carry = update.operands[0];
-    const std::vector<Vector> next =
-        values_.get(update.operands[1], all_digits(values_.elements(carry)));
-    for (size_t i = 0; i < next.size(); ++i) assign(code_, folds_[carry].running[i], next[i]);
-  }
-
-  void start_prefix(ValueId id) {
-    const Instruction& prefix = instructions_[id];
-    start_running(id, splat(code_, prefix.dtype, identity_of(prefix.operation, prefix.dtype)));
-    if (is_ordered(prefix.operation, prefix.dtype)) start_subtrees(id, true);
-  }
-
-  void emit_prefix(ValueId id) {
-    const Instruction& prefix = instructions_[id];
-    Fold& fold = folds_[id];
-    std::vector<Vector> tile = values_.get(prefix.operands[0], all_digits(values_.elements(id)));
-    if (fold.subtrees) tile = fold.subtrees->prefix(counter_of(fold), tile);
-    fold.previous.clear();
-    for (size_t i = 0; i < tile.size(); ++i) {
-      const Vector before = local_copy(code_, fold.running[i]);
-      fold.previous.push_back(before);
-      if (!fold.subtrees) tile[i] = map(code_, prefix.operation, prefix.dtype, before, tile[i]);
-      assign(code_, fold.running[i], tile[i]);
-    }
-    set_all(id, tile);
-  }
-
   Function function_;
   Code& code_;
   const Stage& stage_;
   const std::vector<Instruction>& instructions_;
   Values values_;
+  Folds folds_;
+  std::vector<int64_t> most_values_;
   ValueId grids_ = 0;
   bool is_in_version_ = false;
-  std::vector<ValueId> ends_;     ///< For each loop.
-  std::vector<Register> counts_;  ///< For each loop, its number of iterations.
-  std::map<ValueId, Fold> folds_;
+  std::vector<ValueId> ends_;  ///< For each loop.
 };
 
 }  // namespace

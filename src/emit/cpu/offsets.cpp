@@ -80,7 +80,8 @@ Function::Function(const Kernel& whole, const Stage& part, Code& target)
       stage(part),
       code(target),
       layout(whole.nest),
-      counters(part.variables.size()) {
+      counters(part.variables.size()),
+      counts(part.variables.size()) {
   const std::array<Register, 2> pointers = arguments(code);
   launch = pointers[0];
   task = pointers[1];

@@ -18,6 +18,17 @@ namespace samebits::cpu {
 struct Function {
   Function(const Kernel& whole, const Stage& part, Code& target);
 
+  /// Gives the body of a branch its own copy of a counter, so that what follows from the counter is
+  /// computed only where the branch is taken.
+  template <typename Body>
+  void confine(VariableId variable, Body body) {
+    const Register shared =
+        std::exchange(counters[variable], code.variable_from(counters[variable]));
+    code.freeze(counters[variable]);
+    body();
+    counters[variable] = shared;
+  }
+
   const Kernel& kernel;
   const Stage& stage;
   Code& code;
@@ -25,6 +36,7 @@ struct Function {
   Register launch;
   Register task;
   std::vector<Register> counters;  ///< For each grid and loop variable.
+  std::vector<Register> counts;    ///< For each loop variable, its number of iterations.
   AxisSet inside = 0;  ///< The axes whose masks and pads are known to hold in every lane.
 };
 

@@ -80,6 +80,13 @@ Digits Elements::digits_of(size_t number) const {
   return digits;
 }
 
+std::vector<Digits> Elements::all() const {
+  std::vector<Digits> result;
+  result.reserve(count_);
+  for (size_t number = 0; number < count_; ++number) result.push_back(digits_of(number));
+  return result;
+}
+
 Vector neutral(Code& code, Operation operation, DType dtype) {
   return splat(code, dtype, operation == Operation::add ? 0 : identity_of(operation, dtype));
 }
@@ -120,6 +127,12 @@ void Values::set(ValueId value, const Digits& digits, const Vector& element) {
   kept = canonical_[value] ? canonicalize_nan(function_.code, element) : element;
   // What is computed from two equal parts is then computed once.
   if (kept.part_count() == 2 && is_uniform(value)) kept.parts[1] = kept.parts[0];
+}
+
+void Values::set_all(ValueId value, std::span<const Vector> tile) {
+  for (size_t number = 0; number < tile.size(); ++number) {
+    set(value, elements(value).digits_of(number), tile[number]);
+  }
 }
 
 void Values::forget(ValueId first, ValueId end) {
@@ -286,7 +299,7 @@ void Values::compute(ValueId value, const Digits& digits) {
     if (!run.empty()) {
       const std::vector<Vector> columns = fetch_run(function_, instruction, run);
       for (size_t column = 0; column < run.size(); ++column) {
-        set(value, run[column], columns[column]);
+        if (!slot(value, run[column]).exists()) set(value, run[column], columns[column]);
       }
       return;
     }

@@ -19,6 +19,7 @@ class Elements {
   [[nodiscard]] size_t number_of(const Digits& digits) const;
   /// The digits of other variables are zero.
   [[nodiscard]] Digits digits_of(size_t number) const;
+  [[nodiscard]] std::vector<Digits> all() const;
 
  private:
   struct Place {
@@ -46,6 +47,7 @@ class Values {
   std::vector<Vector> get(ValueId value, std::span<const Digits> places);
   Vector get(ValueId value, const Digits& digits) { return get(value, std::span(&digits, 1))[0]; }
   void set(ValueId value, const Digits& digits, const Vector& element);
+  void set_all(ValueId value, std::span<const Vector> tile);
 
   /// Computes what the instructions from `first` to `position` still owe to later ones, which
   /// cannot ask for it from inside a loop or after a barrier.
