@@ -2,6 +2,7 @@
 #include <samebits/ops.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -151,6 +152,15 @@ Array sees_any(const Array& flags, const std::optional<Array>& mask, int64_t row
   return less_equal(min(where(seen, positions(length), length), -2, kKeepDims), last_seen);
 }
 
+/// Trailing zeros change no sum or dot, so a lone block may end soon after its keys. That spares a
+/// CPU the work for the others.
+int64_t keys_in_block(int64_t length, Device device) {
+  constexpr int64_t kFewestKeys = 16;
+  if (!is_cpu(device) || lazy::Exporting::has_open_sizes()) return kKeyBlock;
+  return std::clamp(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))), kFewestKeys,
+                    kKeyBlock);
+}
+
 }  // namespace
 
 Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t> reach,
@@ -161,11 +171,12 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
   const int64_t features = values.shape().back();
   const int64_t blocks = (length + kKeyBlock - 1) / kKeyBlock;
   const Marks nested = rows >= kLeastNestedRows ? kNested : 0;
+  const int64_t block = nested != 0 ? keys_in_block(length, values.device()) : kKeyBlock;
   const auto key = [&](size_t within) {
-    return sum_of(affine(axes.at(0), kKeyBlock, 0), axes.at(within));
+    return sum_of(affine(axes.at(0), block, 0), axes.at(within));
   };
   const auto exists = [&](size_t within) {
-    const bool is_whole = length % kKeyBlock == 0 && !lazy::Exporting::has_open_sizes();
+    const bool is_whole = length % block == 0 && !lazy::Exporting::has_open_sizes();
     return is_whole ? std::vector<Index>{} : std::vector{affine(key(within), -1, length - 1)};
   };
   const auto reached = [&](const Index& row, const Index& position) {
@@ -176,7 +187,7 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
   };
 
   // A block's scores, and then its weights, have the axes (block, row, key).
-  const Shape tile{blocks, rows, kKeyBlock};
+  const Shape tile{blocks, rows, block};
   const Word visible =
       where_holds(reach ? reached(axes.at(1), key(2)) : exists(2),
                   axes.view(scores, tile, {axes.at(1), key(2)}, exists(2)), -kInfinity);
@@ -197,7 +208,7 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
   const Word weights =
       scale ? exp2_of_nonpositive(fma(visible, slope(visible), -peaks)) : power(visible - peaks);
   const Word factor = axes.view(arithmetic != 0 ? Word(values) : widen(values),
-                                {blocks, kKeyBlock, features}, {key(1), axes.at(2)}, exists(1));
+                                {blocks, block, features}, {key(1), axes.at(2)}, exists(1));
   const Word products(
       lazy::dot(narrow(weights, factor.dtype()), factor.array(), arithmetic | nested));
   const Word sums = by_row(lazy::reduce(Operation::add, weights.array(), nested));
@@ -206,7 +217,7 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
   const auto over_blocks = [&](const Word& terms, const Word& factors, size_t last) {
     if (is_lone) return Word(lazy::reshape(terms.array(), leading(terms.array(), 1)));
     const std::vector<Index> live =
-        reach ? reached(axes.at(0), affine(axes.at(last), kKeyBlock, 0)) : std::vector<Index>{};
+        reach ? reached(axes.at(0), affine(axes.at(last), block, 0)) : std::vector<Index>{};
     return Word(lazy::decay(where_holds(live, terms, 0).array(),
                             where_holds(live, factors, 1).array(), nested));
   };

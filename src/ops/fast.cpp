@@ -30,6 +30,11 @@ std::optional<Word> find_scores(const Array& x) {
 
 }  // namespace
 
+bool is_cpu(Device device) {
+  const std::string name = target_of(device);
+  return name.starts_with("cpu") || name.starts_with("_cpu");
+}
+
 bool is_cuda(Device device) {
   const std::string name = target_of(device);
   return name.starts_with("cuda") || name.starts_with("_sim:sm_");

@@ -8,6 +8,7 @@
 namespace samebits::ops {
 
 bool is_cuda(Device device);
+bool is_cpu(Device device);
 
 /// Whether functions of `x` are to be the hardware's approximations.
 bool approximates(const Word& x);
