@@ -27,8 +27,8 @@ double access_penalty(const Access& access, AxisId axis, bool is_gpu) {
   const Size stride = stride_along(*access.offset, axis);
   if (stride.is(-1)) return 1.5;
   // A CPU permutes whole vectors for the shortest strides.
-  if (!is_gpu && access.element_bytes == 4 && (stride.is(2) || stride.is(3)) &&
-      (access.guard == nullptr || access.guard->empty())) {
+  if (!is_gpu && access.element_bytes == 4 && stride.is_constant() && stride.value >= 2 &&
+      stride.value <= 4 && (access.guard == nullptr || access.guard->empty())) {
     return 3;
   }
   if (!is_gpu || !stride.is_constant() || stride.value == 0) return kScattered;

@@ -212,8 +212,11 @@ void generate_cpu_product(const Analysis& analysis, const Product& product, Kern
   tiles += open_loops(builder, plan.rows, point, 0, plan.packed_rows);
 
   if (plan.product.wide == 0) std::swap(rows, columns);
-  const ValueId total = contract(builder, product.dot, builder.layout.digits[analysis.row], point,
-                                 in_lanes(builder, rows, columns));
+  Digits depth = builder.layout.digits[analysis.row];
+  if (plan.piece != 0)
+    std::erase_if(depth, [&](const Digit& digit) { return digit.stride >= plan.piece; });
+  const ValueId total =
+      contract(builder, product.dot, depth, point, in_lanes(builder, rows, columns));
   uint32_t totals = kNone;
   if (plan.piece == 0) {
     store_product(builder, product, point, total);

@@ -21,6 +21,7 @@ constexpr int64_t kLastLevelBytes = 8 << 20;
 /// Packed rows come in groups of at least so many if the columns do not stay in the cache.
 constexpr int64_t kGroupRows = 48;
 constexpr int64_t kFewRows = 64;
+constexpr int64_t kFewDots = 6;
 /// The steps of a chain in one iteration.
 constexpr int64_t kSteps = 4;
 /// The shortest run of a window that repays finding its address.
@@ -171,41 +172,38 @@ class Planner {
     lay_out_chain(layout_, analysis_.nest, plan_.product.dot, {steps, run});
   }
 
-  /// A vector that passes the end of its axis has to gather. With few long dots that would be a
-  /// large share of them, so the lanes take a chain each instead.
+  /// A few long dots would leave most lanes idle, so the lanes take a chain each instead.
   [[nodiscard]] bool wants_lanes_across_chains() const {
     if (replays_ || analysis_.range(row_).least <= profile_.lanes * kDotChain) return false;
-    const int64_t dots = analysis_.most(plan_.lead);
-    const bool is_ragged = analysis_.range(plan_.lead).divisor % profile_.lanes != 0;
     return analysis_.volume(analysis_.parallel) < 4 ||
-           (plan_.rows == kNone && is_ragged && dots < 4 * profile_.lanes &&
-            dots < analysis_.range(row_).least / kDotChain);
+           (plan_.rows == kNone && analysis_.most(plan_.lead) <= kFewDots * profile_.lanes / 8);
   }
 
   void lay_out_lanes_across_chains() {
-    lay_out_chain(layout_, analysis_.nest, plan_.product.dot, {profile_.lanes});
+    lay_out_chain(layout_, analysis_.nest, plan_.product.dot,
+                  {profile_.lanes == 8 ? kSteps : profile_.lanes});
     layout_.add_simd_lanes(row_);
+    layout_.add(plan_.lead, unrolled,
+                even_part(analysis_.most(plan_.lead), profile_.lanes == 8 ? kFewDots : 2));
     plan_.piece = kDotChain;
   }
 
   /// Few rows, and columns that run along the contracted axis: the emitter transposes squares.
   void lay_out_turned(int64_t tile_rows) {
-    // One short vector would wait for each of its own steps. A second hides that in the cache, but
-    // makes more runs than main memory follows.
-    const bool waits =
-        tile_rows <= 2 && profile_.lanes == 8 && !replays_ && !exceeds(2 * kLastLevelBytes);
-    // Rows that lie nearly a multiple of a page apart share one set of the cache, so the second
-    // vector then takes the next chain.
+    // One short vector would wait for each of its own steps, so a second runs beside it. It takes
+    // more columns, unless there are none, or they may lie nearly a multiple of a page apart and so
+    // share one set of the cache. It then takes the next chain, which main memory does not follow.
     const Parameter depth = analysis_.range(row_);
+    const bool waits = tile_rows <= 2 && profile_.lanes == 8 && !replays_;
     const bool collides = depth.least > kDotChain && ((depth.most * size_) + 32) % 4096 <= 64;
-    add_tile(waits && !collides ? 2 : 1, tile_rows);
+    const int64_t vectors = ceil_quotient(analysis_.typical(plan_.lead), profile_.lanes);
+    const bool is_wide = waits && !collides && (vectors % 2 == 0 || vectors > 6);
+    const bool is_paired = waits && !is_wide && has_many_chains() && !exceeds(2 * kLastLevelBytes);
+    add_tile(is_wide ? 2 : 1, tile_rows);
     const bool halves = profile_.lanes == 8 && (waits || tile_rows > 2);
     lay_out_chain(layout_, analysis_.nest, plan_.product.dot, {halves ? kSteps : profile_.lanes});
-    if (has_many_chains() && starves()) {
-      plan_.piece = kDotChain;
-    } else if (waits && collides && depth.least == depth.most) {
-      layout_.add(row_, unrolled, 2);
-    }
+    if (has_many_chains() && starves()) plan_.piece = kDotChain;
+    if (is_paired) layout_.add(row_, unrolled, 2);
   }
 
   /// Few rows, so the columns are read once, where they lie.

@@ -247,9 +247,7 @@ ValueId fold_inner_axis(StageBuilder& builder, ExpressionId reduction, const Poi
     // but for those of a vector.
     const int bits = builder.layout.remaining_bits(axis);
     const int looped = std::max(bits - kUnrolledBits, 0);
-    const int vector = looped > 0 && builder.analysis.is_gpu()
-                           ? std::min(bits_for(builder.analysis.vector_length(axis)), 2)
-                           : 0;
+    const int vector = looped > 0 ? std::min(bits_for(builder.analysis.vector_length(axis)), 2) : 0;
     builder.layout.add_bits(axis, VariableKind::unrolled, vector);
     builder.layout.add_bits(axis, VariableKind::loop, looped);
     builder.layout.add_bits(axis, VariableKind::unrolled, bits - looped - vector);

@@ -54,6 +54,7 @@ void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
 void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& layout) {
   constexpr int64_t kTaskVectors = 256;
   constexpr int64_t kTransposedSide = 128;
+  constexpr int64_t kManyRows = 2048;
   layout.add_simd_lanes(lead);
   if (cross != kNone) {
     layout.add_bits(cross, unrolled, bits_for(analysis.affordable_items(analysis.profile.lanes)));
@@ -66,6 +67,14 @@ void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& la
   for (int64_t count = 1; count < items && layout.remaining(lead) >= 8; count *= 2) {
     layout.add_bits(lead, unrolled, 1);
   }
+  // The short rows of a table miss the cache one by one, unless their places are known in advance.
+  const auto gathers_rows = [&](const Access& access) {
+    return access.gathered_axes != 0 && Analysis::is_contiguous(access, lead);
+  };
+  const std::vector<AxisId> order = analysis.parallel_order(lead);
+  if (order.size() > 1 && analysis.typical(order[1]) >= kManyRows && analysis.steps == 0 &&
+      layout.remaining(lead) <= 2 && std::ranges::any_of(analysis.accesses, gathers_rows))
+    layout.add_bits(order[1], unrolled, bits_for(analysis.affordable_items(16)) + 1);
   const auto steps =
       static_cast<int64_t>(std::min<double>(analysis.volume(analysis.steps), kTaskVectors));
   int64_t iterations = std::max<int64_t>(kTaskVectors / items / steps, 1);

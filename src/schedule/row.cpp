@@ -1,6 +1,8 @@
 /// The row generator. Its forms differ only in their layouts: lanes run along the row or along a
 /// parallel axis; a row without loops stays in registers between passes, and one with loops is read
 /// again; a row with a grid digit takes two stages for each pass.
+#include "schedule/row.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -36,22 +38,12 @@ bool writes_rows(const Analysis& analysis) {
   });
 }
 
-/// How many bits of the row each part of the machine counts. Loops count the rest.
-struct RowBits {
-  int vector = 0;
-  int lanes = 0;
-  int items = 0;  ///< Registers besides the vector's.
-  int warps = 0;
-  int cluster = 0;
-  int grid = 0;
-  int streams = 0;  ///< Registers above a loop, so that each reads its own run of memory.
-};
-
 class RowLayout {
  public:
   RowLayout(const Analysis& analysis, int sweeps, bool plain)
       : layout(analysis),
-        lead(analysis.lead_axis(analysis.parallel | (plain ? 0 : axis_bit(analysis.row)))),
+        lead(analysis.lead_axis(analysis.parallel |
+                                (plain || transposes_rows(analysis) ? 0 : axis_bit(analysis.row)))),
         analysis_(analysis),
         profile_(analysis.profile),
         row_(analysis.row),
@@ -93,36 +85,10 @@ class RowLayout {
     constexpr int kLeastTaskBits = 15;
     // Splitting a row that is read again would take it out of the cache.
     const double tasks = profile_.units == 1 ? 0 : (sweeps_ == 1 ? 16.0 : 8.0) * profile_.units;
-    RowBits bits = lead == row_ ? cpu_row_tile() : cpu_column_tile();
+    RowBits bits = lay_out_cpu_tile(analysis_, lead, sweeps_, layout);
     const int across = lead == row_ ? 0 : bits_for(layout.span(lead));
     bits.grid = split_bits(tasks, kLeastTaskBits - across);
     place(bits);
-  }
-
-  /// Each tile of a long sum goes through the tree of its loop, so larger ones save time.
-  [[nodiscard]] RowBits cpu_row_tile() const {
-    const bool is_long_sum = ordered_ && length_ >= bits_for(profile_.lanes) + 9;
-    const int items = bits_for(analysis_.affordable_items(is_long_sum ? 32 : profile_.row_items));
-    // A core reads a few runs of main memory side by side faster than one. Their last group is all
-    // masked, which only a very long row makes up for.
-    if (is_long_sum && sweeps_ == 1 && length_ >= 24 && items >= 5)
-      return {.lanes = layout.free_lanes(), .items = 3, .streams = 2};
-    return {.lanes = layout.free_lanes(), .items = items};
-  }
-
-  /// Memory streams well only in long runs, and a sum takes rows that are 64 apart. So a tile of a
-  /// large array is wider than the registers hold, and runs on into the next rows if it is narrow.
-  RowBits cpu_column_tile() {
-    layout.add_simd_lanes(lead);
-    const int items = bits_for(analysis_.affordable_items(16));
-    if (analysis_.vector_length(lead) == 1) return {.items = std::min(length_, items)};
-    const bool is_large = analysis_.volume(analysis_.parallel | axis_bit(row_)) > (1 << 18);
-    const int wide = (2 * bits_for(analysis_.affordable_items(32))) - 2;
-    const int all = is_large && length_ > 3 ? std::max(items, wide) : items;
-    RowBits bits{.items = std::min(length_, all > items ? (all + 1) / 3 : all / 2)};
-    const int spare = layout.add_bits(lead, unrolled, all - bits.items);
-    if (is_large) bits.vector = std::min(spare, length_ - bits.items);
-    return bits;
   }
 
   void lay_out_gpu_rows() {
@@ -292,8 +258,7 @@ class RowLayout {
       bits.warps = layout.add_bits(row_, warp, bits.warps);
     }
     if (bits.streams != 0) {
-      constexpr int64_t kTilesInRun = 64;
-      layout.add(row_, loop, kTilesInRun);
+      layout.add(row_, loop, int64_t{1} << bits.run);
       layout.add_bits(row_, unrolled, bits.streams);
     }
     // A tree's loop counts to a power of two, unless no digit lies above it.

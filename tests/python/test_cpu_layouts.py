@@ -6,6 +6,7 @@ import pytest
 from arithmetic import canonical, ordered_fold, ordered_scan
 from conftest import require_device
 from data import assert_same_bits, sample, sample_indices
+from layers import attention_by_blocks
 
 import samebits as sb
 
@@ -31,6 +32,56 @@ def test_large_arrays_are_reduced_along_their_columns(shape):
 def test_a_sum_of_several_runs_side_by_side_keeps_its_order(length):
     x = np.random.default_rng(8).standard_normal(length, np.float32)
     assert_same_bits(sb.asarray(x).sum(), ordered_fold(np.add, x))
+    x[[length // 3, -1]] = 9
+    assert_same_bits(sb.asarray(x).argmax(), x.argmax())
+
+
+@pytest.mark.parametrize("shape", [(257, 8200), (18, 120001)])
+def test_rows_side_by_side_are_reduced_apart(shape):
+    x = np.random.default_rng(9).standard_normal(shape, np.float32)
+    assert_same_bits(sb.asarray(x).sum(1), ordered_fold(np.add, x))
+    assert_same_bits(sb.asarray(x).argmin(1), x.argmin(1))
+
+
+@pytest.mark.parametrize("width", [4, 7, 10, 19, 32])
+def test_many_short_rows_are_reduced_across_the_lanes(width):
+    x = sample(10, ((2**16 // width + 8) | 1, width), "float32", "rare")
+    # Each width has kernels of its own, which then have it compiled in.
+    shift = lambda rows: sum([rows] * (width // 3), -rows.max(1, keepdims=True))
+    ours = sb.asarray(x)
+    with np.errstate(all="ignore"):
+        assert_same_bits(ours.sum(1), canonical(ordered_fold(np.add, x)))
+        assert_same_bits(shift(ours), canonical(shift(x)))
+    assert_same_bits(ours.argmax(1), x.argmax(1))
+
+
+@pytest.mark.parametrize("features", [33, 130])
+def test_distances_over_many_features_keep_their_order(features):
+    points, centres = (sample(seed, (45, features), "float32") for seed in (11, 12))
+    nearest = ((sb.asarray(points)[:, None] - sb.asarray(centres)) ** 2).sum(2).min(1)
+    squares = (points[:, None] - centres) ** 2
+    assert_same_bits(nearest, ordered_fold(np.add, squares).min(1))
+
+
+@pytest.mark.parametrize("width", [3, 8])
+def test_many_short_rows_are_gathered_and_each_index_is_tested(width):
+    table = sample(13, (50, width), "float32", "bits")
+    indices = sample_indices(14, (2051,), "int32", -50, 50)
+    assert_same_bits(sb.asarray(table)[sb.asarray(indices)], table[indices])
+    indices[-1] = 50
+    with pytest.raises(sb.Error, match="out of range"):
+        sb.asarray(table)[sb.asarray(indices)].tolist()
+
+
+@pytest.mark.parametrize("tier", ["exact", "tensor"])
+@pytest.mark.parametrize("keys", [3, 16, 50])
+def test_few_keys_give_the_bits_of_a_whole_block(tier, keys):
+    q = sample(15, (1, 2, 17, 8), "float32", "rare")
+    k, v = (sample(seed, (1, 2, keys, 8), "float32", "rare") for seed in (16, 17))
+    for causal in (False, True):
+        with sb.math(tier):
+            ours = sb.nn.attention(q, k, v, causal=causal)
+        assert_same_bits(ours, attention_by_blocks(q, k, v, None, causal, tier=tier))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
