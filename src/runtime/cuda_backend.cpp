@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "device/cuda/gpu.h"
 #include "emit/ptx/layout.h"
+#include "emit/ptx/overlap.h"
 #include "emit/ptx/ptx.h"
 #include "runtime/backend.h"
 #include "runtime/cuda_loader.h"
@@ -72,11 +73,15 @@ class CudaExecutable final : public LateExecutable {
     if (is_loaded_) return;
     const auto lock = loading_.enter();
     if (is_loaded_) return;
-    loader_->load(*code_);
+    const cuda::Module& module = loader_->load(*code_);
     functions_.clear();
-    for (const ptx::StageLayout& stage : layout_.stages) {
+    const Kernel& kernel = checked_->kernel();
+    for (size_t i = 0; i < kernel.stages.size(); ++i) {
+      const ptx::StageLayout& stage = layout_.stages[i];
+      const bool is_early =
+          ptx::starts_early(kernel, kernel.stages[i], checked_->profile().architecture);
       functions_.push_back(
-          code_->module->function(code_->prefix + stage.entry, stage.threads, stage.shared_bytes));
+          module.function(stage.entry, stage.threads, stage.shared_bytes, is_early));
     }
     is_loaded_ = true;
   }

@@ -192,8 +192,10 @@ int64_t lay_out_lanes(const Analysis& analysis, const Product& product, Layout& 
 void lay_out_fragments(const Analysis& analysis, const Factor& left, AxisId columns,
                        Layout& layout) {
   const AxisId rows = left.axis;
-  // Neighbouring rows of a factor that runs across the terms come in one read.
-  lay_out_fragment_rows(layout, rows, false, !left.runs_along_row);
+  // Neighbouring rows of a factor that runs across the terms come in one read. Halves need no such
+  // help, since a warp can read them transposed.
+  const bool in_pairs = !left.runs_along_row && analysis.element_bytes(left.source) != 2;
+  lay_out_fragment_rows(layout, rows, false, in_pairs);
   lay_out_fragment_columns(layout, columns, 3);
   const auto grow = [&](AxisId axis, VariableKind kind, double blocks) {
     if (axis != kNone && layout.parallel_tiles() >= blocks * units_to_fill(analysis))

@@ -61,13 +61,14 @@ const char* find_functions(void* library, Driver& driver) {
   find(driver.upload, "cuMemcpyHtoDAsync_v2");
   find(driver.download, "cuMemcpyDtoHAsync_v2");
   find(driver.fill, "cuMemsetD8Async");
-  find(driver.load_module, "cuModuleLoadDataEx");
-  find(driver.unload_module, "cuModuleUnload");
+  find(driver.load_library, "cuLibraryLoadData");
+  find(driver.unload_library, "cuLibraryUnload");
+  find(driver.find_module, "cuLibraryGetModule");
   find(driver.find_function, "cuModuleGetFunction");
   find(driver.set_function_attribute, "cuFuncSetAttribute");
   find(driver.encode_tensor_map, "cuTensorMapEncodeTiled");
   find(driver.encode_window_map, "cuTensorMapEncodeIm2col");
-  find(driver.launch, "cuLaunchKernel");
+  find(driver.launch, "cuLaunchKernelEx");
   find(driver.create_event, "cuEventCreate");
   find(driver.record_event, "cuEventRecord");
   find(driver.wait_for_event, "cuStreamWaitEvent");
@@ -80,7 +81,9 @@ const char* find_functions(void* library, Driver& driver) {
   find(driver.launch_instance, "cuGraphLaunch");
   find(driver.destroy_instance, "cuGraphExecDestroy");
   find(driver.destroy_graph, "cuGraphDestroy");
-  return missing;
+  const char* const lacking = missing;
+  find(driver.add_edges, "cuGraphAddDependencies_v2");
+  return lacking;
 }
 
 Loaded load() {

@@ -15,6 +15,7 @@ inline constexpr Status kOutOfMemory = 2;
 
 using ContextHandle = struct OpaqueContext*;
 using StreamHandle = struct OpaqueStream*;
+using LibraryHandle = struct OpaqueLibrary*;
 using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
 using EventHandle = struct OpaqueEvent*;
@@ -42,6 +43,30 @@ struct FillNode {
   size_t height = 1;
 };
 
+/// CUlaunchAttribute, for a programmatic dependent launch.
+struct EarlyStart {
+  int attribute = 6;
+  alignas(8) std::array<int, 16> value{1};
+};
+
+/// CUlaunchConfig.
+struct LaunchConfiguration {
+  std::array<unsigned, 3> blocks{};
+  std::array<unsigned, 3> threads{};
+  unsigned shared_bytes = 0;
+  StreamHandle stream = nullptr;
+  const EarlyStart* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
+/// CUgraphEdgeData, for the same between two kernel nodes.
+struct EarlyEdge {
+  uint8_t from_port = 1;
+  uint8_t to_port = 0;
+  uint8_t type = 1;
+  std::array<uint8_t, 5> reserved{};
+};
+
 /// Device addresses are 64-bit integers to the driver, which are passed as pointers are.
 struct Driver {
   Status (*initialize)(unsigned flags);
@@ -65,9 +90,11 @@ struct Driver {
   Status (*upload)(void* memory, const void* host, size_t bytes, StreamHandle stream);
   Status (*download)(void* host, const void* memory, size_t bytes, StreamHandle stream);
   Status (*fill)(void* memory, unsigned char value, size_t bytes, StreamHandle stream);
-  Status (*load_module)(ModuleHandle* module, const void* text, unsigned option_count, int* options,
-                        void** values);
-  Status (*unload_module)(ModuleHandle module);
+  Status (*load_library)(LibraryHandle* library, const void* text, int* compiler_options,
+                         void** compiler_values, unsigned compiler_count, int* options,
+                         void** values, unsigned count);
+  Status (*unload_library)(LibraryHandle library);
+  Status (*find_module)(ModuleHandle* module, LibraryHandle library);
   Status (*find_function)(FunctionHandle* function, ModuleHandle module, const char* name);
   Status (*set_function_attribute)(FunctionHandle function, int attribute, int value);
   Status (*encode_tensor_map)(void* map, int type, unsigned rank, const void* memory,
@@ -79,9 +106,8 @@ struct Driver {
                               const int* overhang, uint32_t channels, uint32_t windows,
                               const uint32_t* steps, int interleave, int swizzle, int promotion,
                               int fill);
-  Status (*launch)(FunctionHandle function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
-                   unsigned threads_x, unsigned threads_y, unsigned threads_z,
-                   unsigned shared_bytes, StreamHandle stream, void** parameters, void** extra);
+  Status (*launch)(const LaunchConfiguration* configuration, FunctionHandle function,
+                   void** parameters, void** extra);
   Status (*create_event)(EventHandle* event, unsigned flags);
   Status (*record_event)(EventHandle event, StreamHandle stream);
   Status (*wait_for_event)(StreamHandle stream, EventHandle event, unsigned flags);
@@ -91,6 +117,9 @@ struct Driver {
                             size_t count, const KernelNode* kernel);
   Status (*add_fill_node)(NodeHandle* node, GraphHandle graph, const NodeHandle* after,
                           size_t count, const FillNode* fill, ContextHandle context);
+  /// Null before driver 545.
+  Status (*add_edges)(GraphHandle graph, const NodeHandle* from, const NodeHandle* to,
+                      const EarlyEdge* kinds, size_t count);
   Status (*instantiate)(InstanceHandle* instance, GraphHandle graph, uint64_t flags);
   Status (*set_kernel_node)(InstanceHandle instance, NodeHandle node, const KernelNode* kernel);
   Status (*launch_instance)(InstanceHandle instance, StreamHandle stream);

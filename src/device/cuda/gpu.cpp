@@ -20,9 +20,9 @@ constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 constexpr int kMostSharedBytesPerBlock = 97;
 constexpr int kFunctionDynamicSharedBytes = 8;
+constexpr int kFunctionSharedPercent = 9;
 constexpr int kJitErrorLog = 5;
 constexpr int kJitErrorLogBytes = 6;
-constexpr int kJitThreads = 34;
 constexpr unsigned kNonBlockingStream = 1;
 constexpr unsigned kPortableAndMapped = 3;
 
@@ -165,11 +165,13 @@ void Gpu::describe(const TiledArray& array, void* map) const {
 }
 
 void Gpu::launch(const Function& function, int64_t blocks, void* parameter) const {
-  expect(blocks > 0 && blocks <= INT32_MAX, "a launch fits the hardware's grid");
-  require(
-      Current(*this)->launch(function.handle, static_cast<unsigned>(blocks), 1, 1, function.threads,
-                             1, 1, function.shared_bytes, stream_, &parameter, nullptr),
-      "launch a kernel");
+  const KernelNode kernel = node_for(function, blocks, &parameter);
+  const EarlyStart early;
+  const LaunchConfiguration configuration{
+      kernel.blocks, kernel.threads, kernel.shared_bytes,
+      stream_,       &early,         function.starts_early ? 1U : 0U};
+  require(Current(*this)->launch(&configuration, function.handle, &parameter, nullptr),
+          "launch a kernel");
 }
 
 void Gpu::synchronize() const {
@@ -198,30 +200,39 @@ void Gpu::order(StreamHandle ahead, StreamHandle waiting) const {
   require(status, "order two streams");
 }
 
-Module::Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx, Threads threads)
-    : gpu_(std::move(gpu)) {
-  std::array<char, 2048> log{};
-  std::array options{kJitErrorLog, kJitErrorLogBytes, kJitThreads};
-  // Zero threads stands for one on each core.
-  std::array<void*, 3> values{log.data(), std::bit_cast<void*>(log.size() - 1), nullptr};
-  const unsigned count = options.size() - (threads == Threads::all ? 0 : 1);
-  const Status status =
-      Gpu::Current(*gpu_)->load_module(&handle_, ptx.c_str(), count, options.data(), values.data());
-  require(status, "compile a kernel", log.data());
+Module::Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx) : gpu_(std::move(gpu)) {
+  std::array options{kJitErrorLog, kJitErrorLogBytes};
+  std::array<void*, 2> values{log_.data(), std::bit_cast<void*>(log_.size() - 1)};
+  const Gpu::Current api(*gpu_);
+  Status status = api->load_library(&library_, ptx.c_str(), options.data(), values.data(),
+                                    options.size(), nullptr, nullptr, 0);
+  if (status == kSuccess) {
+    status = api->find_module(&handle_, library_);
+    if (status != kSuccess) api->unload_library(library_);
+  }
+  require(status, "compile a kernel", log_.data());
 }
 
 Module::~Module() {
-  gpu_->release_when_idle([&](const Driver& api) { api.unload_module(handle_); });
+  gpu_->release_when_idle([&](const Driver& api) { api.unload_library(library_); });
 }
 
-Function Module::function(const std::string& name, int64_t threads, int64_t shared_bytes) const {
+Function Module::function(const std::string& name, int64_t threads, int64_t shared_bytes,
+                          bool starts_early) const {
   const Gpu::Current api(*gpu_);
   Function function{.threads = static_cast<unsigned>(threads),
-                    .shared_bytes = static_cast<unsigned>(shared_bytes)};
+                    .shared_bytes = static_cast<unsigned>(shared_bytes),
+                    .starts_early = starts_early};
   require(api->find_function(&function.handle, handle_, name.c_str()), "load a kernel");
   require(api->set_function_attribute(function.handle, kFunctionDynamicSharedBytes,
                                       static_cast<int>(shared_bytes)),
           "reserve a kernel's shared memory");
+  // Kernels share a multiprocessor only if they divide its cache alike. Otherwise the blocks of
+  // the later one crowd into the first few that fall idle.
+  if (starts_early) {
+    require(api->set_function_attribute(function.handle, kFunctionSharedPercent, 100),
+            "reserve a kernel's shared memory");
+  }
   return function;
 }
 
@@ -242,14 +253,20 @@ void LaunchGraph::add_zero_fill(void* memory, size_t bytes) {
   require(Gpu::Current(*gpu_)->add_fill_node(&last_, graph_, &before, before == nullptr ? 0 : 1,
                                              &fill, gpu_->context_.get()),
           "add to a graph");
+  ends_in_launch_ = false;
 }
 
 NodeHandle LaunchGraph::add_launch(const Function& function, int64_t blocks, void* parameter) {
   const KernelNode kernel = node_for(function, blocks, &parameter);
   NodeHandle before = last_;
-  require(Gpu::Current(*gpu_)->add_kernel_node(&last_, graph_, &before, before == nullptr ? 0 : 1,
-                                               &kernel),
-          "add to a graph");
+  const Gpu::Current api(*gpu_);
+  const bool is_early = function.starts_early && ends_in_launch_ && api->add_edges != nullptr;
+  require(
+      api->add_kernel_node(&last_, graph_, &before, before == nullptr || is_early ? 0 : 1, &kernel),
+      "add to a graph");
+  const EarlyEdge edge;
+  if (is_early) require(api->add_edges(graph_, &before, &last_, &edge, 1), "add to a graph");
+  ends_in_launch_ = true;
   return last_;
 }
 

@@ -29,6 +29,8 @@ struct Function {
   FunctionHandle handle = nullptr;
   unsigned threads = 0;
   unsigned shared_bytes = 0;
+  /// It may start before the kernel ahead of it has ended, since its code waits for that.
+  bool starts_early = false;
 };
 
 /// An array that the copy engine moves a box at a time, into swizzled rows of 128 bytes. The first
@@ -97,22 +99,23 @@ class Gpu {
   std::atomic<StreamHandle> stream_ = nullptr;
 };
 
-/// How many of the host's threads the driver's compiler takes.
-enum class Threads : uint8_t { one, all };
-
-/// PTX that the driver has compiled. Destroying it waits for the work under way.
+/// PTX that the driver has compiled. Destroying it waits for the work under way. It is loaded as a
+/// library, since threads can compile those at the same time, and plain modules only in turn.
 class Module {
  public:
-  Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx, Threads threads = Threads::one);
+  Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx);
   ~Module();
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
-  [[nodiscard]] Function function(const std::string& name, int64_t threads,
-                                  int64_t shared_bytes) const;
+  [[nodiscard]] Function function(const std::string& name, int64_t threads, int64_t shared_bytes,
+                                  bool starts_early) const;
 
  private:
   std::shared_ptr<const Gpu> gpu_;
+  /// The driver may compile the library again for another context, and write here then.
+  std::array<char, 2048> log_{};
+  LibraryHandle library_ = nullptr;
   ModuleHandle handle_ = nullptr;
 };
 
@@ -135,6 +138,7 @@ class LaunchGraph {
   std::shared_ptr<const Gpu> gpu_;
   GraphHandle graph_ = nullptr;
   NodeHandle last_ = nullptr;
+  bool ends_in_launch_ = false;
   InstanceHandle instance_ = nullptr;
 };
 

@@ -118,6 +118,10 @@ Span later_span(const Frame& frame, ValueId load) {
 
 }  // namespace
 
+std::string_view read_only_space(const Frame& frame) {
+  return frame.starts_early ? "global" : "global.nc";
+}
+
 std::string_view load_space(const Frame& frame, ValueId load) {
   constexpr int64_t kPieceBytes = 256;
   const Nest& nest = frame.kernel.nest;
@@ -132,16 +136,27 @@ std::string_view load_space(const Frame& frame, ValueId load) {
   };
   if (frame.stage.ticketed || frame.launch.cluster > 1 ||
       std::ranges::none_of(expression.formula.terms, is_long_run)) {
-    return kReadOnly;
+    return read_only_space(frame);
   }
   // A row's last pass makes room for the other rows.
   const Instruction& instruction = frame.instruction(load);
   if (instruction.count * bytes_of(instruction.dtype) == kMaxRunBytes &&
       is_loaded_before(frame, load) && !is_loaded_after(frame, load) &&
       first_run_bytes(frame, load) > 0) {
-    return "global.cs.nc";
+    return frame.starts_early ? "global.cs" : "global.cs.nc";
   }
-  return "global.nc.L2::256B";  // DRAM is faster in longer pieces.
+  // DRAM is faster in longer pieces.
+  return frame.starts_early ? "global.L2::256B" : "global.nc.L2::256B";
+}
+
+void prefetch(Frame& frame, const Operand& address, const Operand& bytes,
+              const Operand& condition) {
+  Code& code = frame.code;
+  // Buffers are aligned, so rounding both down stays within them.
+  const Operand whole = code.pure(Width::b32, "and.b32", {bytes, immediate(-kMaxRunBytes)});
+  const Address aligned{code.pure(Width::b64, "and.b64", {address, immediate(-kMaxRunBytes)})};
+  code.emit("cp.async.bulk.prefetch.L2.global", {aligned.text(), whole},
+            code.both(condition, code.compare("gt.s", Width::b32, whole, "0")));
 }
 
 void prefetch_for_later_block(Frame& frame, ValueId load) {
@@ -167,11 +182,7 @@ void prefetch_for_later_block(Frame& frame, ValueId load) {
       frame, expression.slot, indices.evaluate(expression.formula, span.start), expression.dtype);
   const Operand first =
       code.pure(Width::b64, "add.s64", {address.base, immediate(address.offset, Width::b64)});
-  // Buffers are aligned, so rounding both down stays within them.
-  const Operand whole = code.pure(Width::b32, "and.b32", {bytes, immediate(-kMaxRunBytes)});
-  const Address aligned{code.pure(Width::b64, "and.b64", {first, immediate(-kMaxRunBytes)})};
-  code.emit("cp.async.bulk.prefetch.L2.global", {aligned.text(), whole},
-            code.both(acts, code.compare("gt.s", Width::b32, whole, "0")));
+  prefetch(frame, first, bytes, acts);
 }
 
 }  // namespace samebits::ptx

@@ -3,6 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <charconv>
+#include <optional>
+
+#include "emit/reciprocal.h"
 
 namespace samebits::ptx {
 namespace {
@@ -14,6 +19,13 @@ constexpr std::string_view kVariablePrefix = "%v";
 size_t rank(Width width) { return static_cast<size_t>(width); }
 
 std::string move_opcode(Width width) { return fmt::format("mov.{}", kTypes.at(rank(width))); }
+
+std::optional<uint32_t> value_of_immediate(const Operand& operand) {
+  uint32_t value = 0;
+  const char* const end = operand.data() + operand.size();
+  return std::from_chars(operand.data(), end, value).ptr == end ? std::optional(value)
+                                                                : std::nullopt;
+}
 
 template <typename Range>
 std::string comma_separated(const Range& operands) {
@@ -120,6 +132,28 @@ Operand Code::negation(const Operand& condition) {
 Operand Code::has_bits(Width width, std::string_view value, int64_t mask) {
   const Operand bits = pure(width, sized("and.b", width), {value, immediate(mask, width)});
   return compare("ne.b", width, bits, "0");
+}
+
+// The assembler divides in floats, even by a constant power of two.
+Operand Code::quotient(const Operand& dividend, const Operand& divisor) {
+  const std::optional<uint32_t> value = value_of_immediate(divisor);
+  if (!value) return pure(Width::b32, "div.u32", {dividend, divisor});
+  if (*value <= 1) return dividend;
+  const auto bits = static_cast<int>(std::bit_width(*value - 1));
+  if (std::has_single_bit(*value)) return pure(Width::b32, "shr.u32", {dividend, immediate(bits)});
+  const Reciprocal<int64_t> reciprocal(
+      *value, bits, [](uint64_t number) { return static_cast<int64_t>(number); });
+  return pure(Width::b32, "shr.u32",
+              {pure(Width::b32, "mul.hi.u32", {dividend, immediate(reciprocal.multiplier)}),
+               immediate(reciprocal.shift)});
+}
+
+Operand Code::remainder(const Operand& dividend, const Operand& divisor) {
+  const uint32_t value = value_of_immediate(divisor).value_or(0);
+  if (std::has_single_bit(value))
+    return pure(Width::b32, "and.b32", {dividend, immediate(value - 1)});
+  const Operand whole = pure(Width::b32, "mul.lo.s32", {quotient(dividend, divisor), divisor});
+  return pure(Width::b32, "sub.s32", {dividend, whole});
 }
 
 std::array<Operand, 2> Code::split(Width half, const Operand& whole) {

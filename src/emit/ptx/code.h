@@ -69,6 +69,9 @@ class Code {
   Operand negation(const Operand& condition);
   /// Whether any bit of `mask` is set in `value`.
   Operand has_bits(Width width, std::string_view value, int64_t mask);
+  /// For words below 2^31. An immediate divisor of zero, which the assembler refuses, counts as 1.
+  Operand quotient(const Operand& dividend, const Operand& divisor);
+  Operand remainder(const Operand& dividend, const Operand& divisor);
   /// The low and the high half of a register.
   std::array<Operand, 2> split(Width half, const Operand& whole);
   Operand join(Width whole, const Operand& low, const Operand& high);

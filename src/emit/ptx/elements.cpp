@@ -25,11 +25,13 @@ Operand pack(Code& code, DType dtype, std::span<const Element> elements) {
   constexpr int kInPlace = 0x3210;  // `prmt` takes a nibble for each byte: 0-3 from a, 4-7 from b.
   const Element first = as_bits(code, elements[0]);
   Operand word = first.name;
-  if (first.shift != 0) word = code.pure(Width::b32, "shr.b32", {word, immediate(first.shift)});
+  if (first.shift != 0 && elements.size() == 1)
+    return code.pure(Width::b32, "shr.b32", {word, immediate(first.shift)});
   for (int i = 1; i < std::ssize(elements); ++i) {
     const Element next = as_bits(code, elements[i]);
-    if (next.name == word && next.shift == 8 * bytes * i) continue;
-    int selector = kInPlace;
+    const int moved = i == 1 ? first.shift / 8 : 0;  // The first `prmt` brings the first down.
+    if (moved == 0 && next.name == word && next.shift == 8 * bytes * i) continue;
+    int selector = kInPlace + (moved * (bytes == 2 ? 0x11 : 1));
     for (int byte = 0; byte < bytes; ++byte) {
       const int nibble = 4 * ((bytes * i) + byte);
       selector = (selector & ~(0xF << nibble)) | ((4 + (next.shift / 8) + byte) << nibble);

@@ -1,5 +1,7 @@
 #include "emit/ptx/frame.h"
 
+#include "emit/ptx/overlap.h"
+
 namespace samebits::ptx {
 
 Frame::Frame(const Kernel& kernel, const Layout& layout, size_t stage, int architecture)
@@ -7,6 +9,7 @@ Frame::Frame(const Kernel& kernel, const Layout& layout, size_t stage, int archi
       layout(layout),
       stage(kernel.stages[stage]),
       launch(layout.stages[stage]),
+      starts_early(ptx::starts_early(kernel, this->stage, architecture)),
       code(architecture),
       indices(code, kernel, this->stage, layout.slots),
       slot_starts(kernel.regions.size()),

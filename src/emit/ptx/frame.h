@@ -45,6 +45,7 @@ class Frame {
   const Layout& layout;
   const Stage& stage;
   const StageLayout& launch;
+  const bool starts_early;  ///< As overlap.h describes it.
   Code code;
   Indices indices;
   std::vector<Operand>

@@ -5,26 +5,13 @@
 #include <tuple>
 
 #include "emit/ptx/caching.h"
+#include "emit/ptx/fragment_reads.h"
 
 namespace samebits::ptx {
 namespace {
 
 const Region& region_of(const Frame& frame, ValueId id) {
   return frame.kernel.regions[frame.instruction(id).slot];
-}
-
-Address cell_address(Frame& frame, ValueId id, const Offset& offset) {
-  const Region& region = region_of(frame, id);
-  if (region.depth > 0) return address_in_slot(frame, id, offset, region.swizzle != 0);
-  if (region.space == Space::scratch) {
-    return global_address(frame, frame.layout.slots.scratch, offset, region.dtype);
-  }
-  const int64_t bytes = bytes_of(region.dtype);
-  Operand base = frame.code.shared_base();
-  if (!offset.base.empty()) {
-    base = frame.code.pure(Width::b32, "mad.lo.s32", {offset.base, immediate(bytes), base});
-  }
-  return {base, offset.constant * bytes};
 }
 
 /// What a `load` or `copy` reads.
@@ -108,6 +95,20 @@ Offset cell_offset(Frame& frame, ValueId id) {
   return offset;
 }
 
+Address cell_address(Frame& frame, ValueId id, const Offset& offset) {
+  const Region& region = region_of(frame, id);
+  if (region.depth > 0) return address_in_slot(frame, id, offset, region.swizzle != 0);
+  if (region.space == Space::scratch) {
+    return global_address(frame, frame.layout.slots.scratch, offset, region.dtype);
+  }
+  const int64_t bytes = bytes_of(region.dtype);
+  Operand base = frame.code.shared_base();
+  if (!offset.base.empty()) {
+    base = frame.code.pure(Width::b32, "mad.lo.s32", {offset.base, immediate(bytes), base});
+  }
+  return {base, offset.constant * bytes};
+}
+
 Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled) {
   constexpr int64_t kPatternBytes = 1024;
   Code& code = frame.code;
@@ -153,8 +154,9 @@ void emit_store(Frame& frame, ValueId id) {
 }
 
 void emit_read(Frame& frame, ValueId id) {
+  if (read_fragments(frame, id)) return;
   for_each_cell_run(frame, id, id, [&](Run run, std::span<const Cell> cells) {
-    if (region_of(frame, id).space == Space::scratch) run.space = kReadOnly;
+    if (region_of(frame, id).space == Space::scratch) run.space = read_only_space(frame);
     const std::vector<Element> loaded = load_run(frame.code, run, cells.size());
     for (size_t i = 0; i < cells.size(); ++i) *cells[i].element = loaded[i];
   });

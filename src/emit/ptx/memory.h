@@ -15,6 +15,7 @@ void emit_copy(Frame& frame, ValueId id);
 Address global_address(Frame& frame, uint32_t slot, const Offset& offset, DType dtype);
 /// An instruction's cell, in elements from the start of scratch, of shared memory or of a slot.
 Offset cell_offset(Frame& frame, ValueId id);
+Address cell_address(Frame& frame, ValueId id, const Offset& offset);
 /// The copy engine and the tensor cores swizzle by themselves.
 Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled);
 

@@ -27,7 +27,8 @@ Element sign_modifier(Code& code, Operation operation, DType dtype, const Elemen
 /// Casts two float32 to a half type with one instruction.
 std::array<Element, 2> cast_pair(Code& code, DType half, const Element& low, const Element& high);
 
-/// Gives a NaN the bits of `canonical_nan`. A half must come straight from a cast.
+/// Gives a NaN the bits of `canonical_nan`. A half must come straight from a cast, or from the
+/// arithmetic of pairs.
 Element canonicalize(Code& code, DType dtype, const Element& element);
 
 }  // namespace samebits::ptx

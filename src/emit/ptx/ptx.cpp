@@ -8,6 +8,8 @@
 #include "emit/observed.h"
 #include "emit/ptx/folds.h"
 #include "emit/ptx/memory.h"
+#include "emit/ptx/overlap.h"
+#include "emit/ptx/pairs.h"
 #include "emit/ptx/queues.h"
 #include "emit/ptx/values.h"
 
@@ -103,6 +105,7 @@ class StageEmitter {
         tickets_(frame_),
         queues_(frame_),
         folds_(frame_, tickets_, queues_),
+        pairs_(frame_),
         needs_canonical_nan_(needs_canonical_nan(kernel, frame_.stage)),
         only_computed_with_(only_computed_with(frame_.stage)) {}
 
@@ -112,6 +115,7 @@ class StageEmitter {
     if (has_producer(frame_.stage)) {
       emit_roles(done);
     } else {
+      await_earlier_kernels(frame_);
       emit_block(std::vector(frame_.stage.instructions.size(), true), done);
       if (has_remote_writes_) cluster_barrier();
       frame_.code.place(done);
@@ -323,11 +327,8 @@ class StageEmitter {
       if (id == 0) {
         code.branch(surplus, code.compare("ge.u", Width::b32, digit, count));
       } else {
-        // An empty grid is never launched, but the assembler refuses a constant divisor of zero.
-        const Operand divisor = code.pure(Width::b32, "max.u32", {count, "1"});
-        rest = code.pure(Width::b32, "div.u32", {rest, divisor});
-        const Operand whole = code.pure(Width::b32, "mul.lo.s32", {rest, divisor});
-        digit = code.pure(Width::b32, "sub.s32", {digit, whole});
+        digit = code.remainder(rest, count);
+        rest = code.quotient(rest, count);
       }
       frame_.indices.bind(instructions[id].variable, digit);
     }
@@ -389,7 +390,9 @@ class StageEmitter {
       case Opcode::test: emit_test(frame_, id); break;
       case Opcode::exchange: emit_exchange(frame_, id); break;
       case Opcode::bound: emit_bound(frame_, id); break;
-      case Opcode::map: emit_map(frame_, id, only_computed_with_[id]); break;
+      case Opcode::map:
+        if (!pairs_.emit(id)) emit_map(frame_, id, only_computed_with_[id]);
+        break;
       case Opcode::load: emit_load(frame_, id); break;
       case Opcode::store: emit_store(frame_, id); break;
       case Opcode::reduce: folds_.reduce(id); break;
@@ -437,6 +440,7 @@ class StageEmitter {
   Tickets tickets_;
   Queues queues_;
   Folds folds_;
+  Pairs pairs_;
   std::vector<bool> needs_canonical_nan_;
   std::vector<bool> only_computed_with_;
   Work work_ = Work::other;

@@ -36,30 +36,6 @@ Element pick(Frame& frame, ValueId id) {
                          : select(frame.code, pick.dtype, is_low, other, own);
 }
 
-/// The register variable along which a cast to a half type converts two elements at once: if
-/// possible one whose two values a store or a multiplication wants side by side.
-VariableId pairing_variable(const Frame& frame, ValueId id) {
-  const std::vector<VariableId>& registers = frame.registers(id);
-  for (const Instruction& user : frame.stage.instructions) {
-    const bool multiplies = user.opcode == Opcode::multiply && user.operands[1] == id;
-    if (!multiplies && (user.opcode != Opcode::store || user.count < 2)) continue;
-    const VariableId finest =
-        multiplies ? user.fragments[0].columns[0] : run_variables(user).front();
-    if (std::ranges::find(registers, finest) != registers.end()) return finest;
-  }
-  const bool has_pairs = !registers.empty() && frame.variable(registers.back()).extent % 2 == 0;
-  return has_pairs ? registers.back() : kNone;
-}
-
-void cast_in_pairs(Frame& frame, ValueId id, VariableId along) {
-  frame.define(id, [&] {
-    const int64_t current = frame.indices.current(along);
-    const Element low = frame.operand_where(id, 0, along, current & ~1);
-    const Element high = frame.operand_where(id, 0, along, current | 1);
-    return cast_pair(frame.code, frame.instruction(id).dtype, low, high).at(current % 2);
-  });
-}
-
 /// A large tile seldom straddles a guard, so only a warp whose tile does tests each element.
 void select_by_branch(Frame& frame, ValueId id) {
   Code& code = frame.code;
@@ -159,12 +135,6 @@ void emit_map(Frame& frame, ValueId id, bool only_computed_with) {
   if (selects_by_branch(frame, id)) {
     select_by_branch(frame, id);
     return;
-  }
-  if (operation == Operation::cast && is_half(map.dtype)) {
-    if (const VariableId along = pairing_variable(frame, id); along != kNone) {
-      cast_in_pairs(frame, id, along);
-      return;
-    }
   }
   const bool changes_sign = operation == Operation::negate || operation == Operation::absolute;
   std::vector<Element> operands(operand_count(operation));

@@ -3,14 +3,12 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <set>
 
 #include "cuda/programs.h"
-#include "runtime/cuda_loader.h"
 
 namespace samebits::cuda_test {
 namespace {
@@ -34,6 +32,22 @@ std::string complaints(const std::string& ptx, const std::string& architecture) 
   return output;
 }
 
+/// In an entry that starts early, only prefetches may come before the wait. A non-coherent load is
+/// outside the memory model, so the wait would not order it.
+void expect_to_wait_first(const std::string& ptx) {
+  for (size_t start = ptx.find(".entry"); start != std::string::npos;) {
+    const size_t end = ptx.find(".entry", start + 1);
+    const std::string entry = ptx.substr(start, end - start);
+    start = end;
+    if (entry.find("griddepcontrol") == std::string::npos) continue;
+    const size_t wait = entry.find("\n  griddepcontrol.wait;");
+    EXPECT_EQ(entry.find("global.nc"), std::string::npos);
+    EXPECT_EQ(entry.find("cs.nc"), std::string::npos);
+    for (const char* later : {"ld.global", "st.global", "shared.global", "atom.", "bra", "ret;"})
+      EXPECT_GT(entry.find(later), wait) << later;
+  }
+}
+
 class Assembler : public testing::TestWithParam<std::string> {
  protected:
   static Device device() { return Device("_sim:" + GetParam()); }
@@ -52,6 +66,7 @@ class Assembler : public testing::TestWithParam<std::string> {
       for (const auto& kernel : explain(program.function, program.inputs_on(device())).kernels) {
         if (!seen.insert(kernel.source).second) continue;
         EXPECT_EQ(complaints(kernel.source, GetParam()), "") << program.name;
+        expect_to_wait_first(kernel.source);
         all += kernel.source;
       }
     }
@@ -77,20 +92,20 @@ TEST_P(Assembler, AcceptsEveryGenerator) {
                            "ld.relaxed.gpu", "cp.async.cg", "cp.async.ca", "st.local", "atom."}) {
     EXPECT_TRUE(all.find(used) != std::string::npos) << used;
   }
-  EXPECT_EQ(all.find("st.shared::cluster") != std::string::npos, GetParam() == "sm_90");
+  for (const char* on_hopper : {"st.shared::cluster", "griddepcontrol.wait"})
+    EXPECT_EQ(all.find(on_hopper) != std::string::npos, GetParam() == "sm_90") << on_hopper;
 }
 
-TEST_P(Assembler, AcceptsJoinedModulesWhoseEntriesHadTheSameNames) {
-  const auto total = [](const std::vector<Array>& x) { return std::vector{sum(x[0])}; };
-  const std::string floats = source_of(total, {zeros({1 << 24}, DType::float32, device())});
-  const std::string doubles = source_of(total, {zeros({1 << 24}, DType::float64, device())});
-  const std::string joined = join_modules(std::array<std::string_view, 2>{floats, doubles});
-  EXPECT_EQ(complaints(joined, GetParam()), "");
-  for (size_t position = 0; position < 2; ++position) {
-    for (const char* entry : {"samebits_row_split_0(", "samebits_row_split_1("})
-      EXPECT_THAT(joined, HasSubstr(".entry " + joined_prefix(position) + entry));
+TEST_P(Assembler, ChainsOfHalfArithmeticStayInPairsOnHopper) {
+  const auto chain = [](const std::vector<Array>& x) {
+    return std::vector{maximum(x[0] * x[1] + x[1], x[0])};
+  };
+  for (const DType dtype : {DType::float16, DType::bfloat16}) {
+    const Array x = zeros({1 << 20}, dtype, device());
+    const std::string source = source_of(chain, {x, x});
+    EXPECT_EQ(source.find(".f32") == std::string::npos, GetParam() == "sm_90");
+    EXPECT_EQ(complaints(source, GetParam()), "");
   }
-  EXPECT_TRUE(joined.ends_with(doubles.substr(doubles.rfind(".param .align"))));
 }
 
 TEST_P(Assembler, IndicesAreWideOnlyWhereTheyMustBe) {

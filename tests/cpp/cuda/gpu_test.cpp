@@ -129,6 +129,41 @@ TEST_F(RealGpu, IndicesBeyond32BitsWork) {
   EXPECT_EQ(sum(x).item<uint64_t>(), (length / 251 * 250 * 251 / 2) + (rest * (rest - 1) / 2));
 }
 
+// The multiplication by a number that comes at launch keeps the other side in float32.
+TEST_F(RealGpu, ArithmeticOnPairsOfHalvesRoundsAsFloat32DoesForAllOperands) {
+  const Array bits = astype(arange(1 << 16, DType::int32, gpu()), DType::uint16);
+  eval({bits});
+  for (const DType half : {DType::float16, DType::bfloat16}) {
+    const auto results = [](const Array& a, const Array& b) {
+      return std::vector{a + b, a - b, a * b, minimum(a, b), maximum(a, b)};
+    };
+    const Array x = bitcast(bits, half);
+    const Array wide = astype(x, DType::float32);
+    const std::vector<Array> found = results(expand_dims(x, 1), x);
+    const std::vector<Array> wanted = results(expand_dims(wide, 1), wide);
+    for (size_t i = 0; i < found.size(); ++i) {
+      const Array right = bitcast(astype(wanted[i] * 1.0, half), DType::uint16);
+      EXPECT_FALSE(any(not_equal(bitcast(found[i], DType::uint16), right)).item<bool>()) << i;
+    }
+  }
+}
+
+// Each kernel reads what all blocks of the one before wrote, in memory that is used again and
+// again.
+TEST_F(RealGpu, ShortKernelsSeeAllThatEarlierOnesWrote) {
+  const Function chain = jit([](std::vector<Array> x) {
+    for (int i = 0; i < 40; ++i)
+      x[0] = cumulative_sum(matrix_transpose(x[0]), 1) + bitwise_right_shift(flip(x[0], 0), 3);
+    return x;
+  });
+  const auto after_calls = [&](Device device) {
+    std::vector x{reshape(arange(300 * 300, DType::int64, device), {300, 300})};
+    for (int call = 0; call < 20; ++call) x = chain(x);
+    return x[0].to_vector<int64_t>();
+  };
+  EXPECT_EQ(after_calls(gpu()), after_calls(Device("cpu")));
+}
+
 TEST_F(RealGpu, RunningOutOfMemoryIsAnErrorAndTheGpuGoesOn) {
   const Array huge = broadcast_to(stored_ones(1 << 20), {1 << 18, 1 << 20}) + 1;
   EXPECT_THAT([&] { eval({huge}); }, throws(ErrorKind::memory));

@@ -248,6 +248,11 @@ std::vector<Program> primitive_programs() {
                           return Arrays{lazy::map(Operation::cast, dtype,
                                                   lazy::map(Operation::cast, float32, x[0]))};
                         }});
+    programs.push_back(
+        {fmt::format("arithmetic on {}", name_of(dtype)), edge_inputs(dtype), [](const Arrays& x) {
+           return Arrays{x[0] + x[1], x[0] - x[1], x[0] * x[1] + flip(x[2], 0), minimum(x[0], x[1]),
+                         maximum(x[0], x[1])};
+         }});
   }
   return programs;
 }
