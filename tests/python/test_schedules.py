@@ -114,6 +114,40 @@ def test_long_rows_assemble_with_their_prefetches_and_their_last_steps(assemble)
         assemble(source, "sm_90")
 
 
+def hard_searches():
+    """Rows whose best element is repeated, infinite, a zero of either sign or one of many NaNs."""
+    draw = np.random.default_rng(0)
+    pools = [[-np.inf], [np.inf], [0.0, -0.0], [1, 2, -2, -0.0], [1] * 99 + [np.nan, -np.nan]]
+    pools += [[-1] * 999 + [np.inf, -np.inf], range(-500, 500)]
+    for length in (1030, 9001):
+        x = np.float32([draw.choice(pool, length) for pool in pools * 10])
+        for search in ("argmax", "argmin"):
+            yield (lambda x, search=search: getattr(x, search)(1)), [x]
+            yield (lambda x, search=search: getattr(x, search)(0)), [x.T.copy()]
+    centres = np.float32(draw.integers(0, 2, (333, 8)))
+    centres[[200, 300], 0] = np.inf
+    points = np.float32(draw.choice([0, 1] * 9 + [np.inf], (999, 8)))
+    yield nearest, [points, centres]
+
+
+def searches_that_keep_floats():
+    sources = [
+        sb.explain(function, *[sb.asarray(x, device=GPU) for x in arrays]).kernels[0].source
+        for function, arrays in hard_searches()
+    ]
+    return [source for source in sources if "max.NaN.f32" in source]
+
+
+def test_a_gpu_searches_long_rows_in_floats(assemble):
+    sources = in_new_process(searches_that_keep_floats)
+    assert len(sources) >= 5
+    assemble(sources[-1], "sm_90")
+    for device in [device for device in sb.devices() if str(device).startswith("cuda")]:
+        for function, arrays in hard_searches():
+            with np.errstate(invalid="ignore"):
+                np.testing.assert_array_equal(run(function, arrays, device), function(*arrays))
+
+
 PROGRAMS = [
     lambda m, n, k: (lambda x, y: x.T * y, [(m, n), (n, m)]),
     lambda m, n, k: (lambda x: x[1:, 1:] - x[:-1, :-1], [(m + 1, n + 1)]),

@@ -1,5 +1,6 @@
 #include "emit/ptx/folds.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -103,6 +104,25 @@ bool wants_tail(const Frame& frame, ValueId id) {
   return has_mask;
 }
 
+/// A vector fills neighbouring registers, so arithmetic on two vectors reads one bank twice, which
+/// takes two cycles. A copy that the assembler cannot remove lets it choose the banks of those that
+/// are loaded before a loop and meet others in it.
+void unpin_vectors(Frame& frame, ValueId loop, const std::vector<bool>& runs) {
+  const auto is_vector = [&](ValueId id) {
+    const Instruction& load = frame.instruction(id);
+    return load.opcode == Opcode::load && load.dtype == DType::float32 && load.count > 1;
+  };
+  for (ValueId id = loop + 1; frame.instruction(id).opcode != Opcode::end; ++id) {
+    const Instruction& map = frame.instruction(id);
+    if (!runs[id] || map.opcode != Opcode::map || operand_count(map.operation) != 2) continue;
+    const auto [kept, fresh] = std::minmax(map.operands[0], map.operands[1]);
+    if (kept > loop || fresh < loop || !is_vector(kept) || !is_vector(fresh)) continue;
+    const Operand zero = frame.code.copy(Width::b32, "%ctaid.z");
+    for (Element& element : frame.elements(kept))
+      element.name = frame.code.pure(Width::b32, "xor.b32", {element.name, zero});
+  }
+}
+
 }  // namespace
 
 void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
@@ -117,6 +137,7 @@ void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
   for (ValueId later = id + 1; loops_.empty() && frame_.instruction(later).opcode != Opcode::end;
        ++later)
     if (frame_.instruction(later).opcode == Opcode::load) prefetch_for_later_block(frame_, later);
+  if (loops_.empty()) unpin_vectors(frame_, id, runs);
   Loop opened{.variable = loop.variable,
               .counter = code_.variable(frame_.indices.width(), "0"),
               .count = step_count(frame_, loop),
@@ -204,6 +225,8 @@ void Folds::accumulator(ValueId id) {
   State& state = states_[id];
   state.fold = fold_of(frame_.instruction(id));
   state.depth = loops_.size();
+  state.search = Search::start(frame_, id);
+  if (state.search) return;
   const size_t positions = frame_.elements(id).size();
   if (frame_.instruction(id).order == FoldOrder::tree) {
     const VariableId loop = loop_of_tree(frame_.stage, id);
@@ -222,6 +245,10 @@ void Folds::accumulate(ValueId id) {
   const Instruction& instruction = frame_.instruction(id);
   const ValueId accumulator = instruction.operands[0];
   State& state = states_.at(accumulator);
+  if (state.search) {
+    state.search->accumulate(frame_);
+    return;
+  }
   const Fold fold = state.fold;
   const bool has_product = instruction.operands[2] != kNone;
   if (state.subtrees) {
@@ -258,6 +285,7 @@ void Folds::accumulate(ValueId id) {
 
 void Folds::total(ValueId id) {
   State& state = states_.at(frame_.instruction(id).operands[0]);
+  if (state.search) state.running = state.search->total(frame_);
   define(id, state.subtrees ? state.subtrees->total(frame_.indices.width(), state.counter)
                             : state.running);
 }

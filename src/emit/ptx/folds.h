@@ -6,6 +6,7 @@
 
 #include "emit/ptx/frame.h"
 #include "emit/ptx/queues.h"
+#include "emit/ptx/searches.h"
 #include "emit/ptx/subtrees.h"
 #include "emit/ptx/tickets.h"
 
@@ -55,6 +56,7 @@ class Folds {
     std::optional<Subtrees> subtrees;  ///< Absent if a chain gives the same bits.
     Operand counter;                   ///< Of a tree's loop.
     std::vector<Operand> previous;
+    std::optional<Search> search;
   };
 
   void enter(Loop& loop, const Operand& count);

@@ -74,7 +74,7 @@ Operand Indices::count_steps(const Instruction& scope, bool only_whole) {
   const Operand room = apply("sub.s", size(extent, width_), total(compute(start, width_)));
   Operand rounded = apply("max.s", room, "0");
   if (!only_whole) rounded = apply("add.s", rounded, immediate(step - 1, width_));
-  return apply("min.u", apply("div.u", rounded, immediate(step, width_)), immediate(most, width_));
+  return apply("min.u", divide(rounded, {step}), immediate(most, width_));
 }
 
 Operand Indices::size(Size size, Width width) {
@@ -331,7 +331,8 @@ Offset Indices::quotient(const Quotient& quotient, const Point& point, const Ope
 }
 
 Operand Indices::divide(const Operand& dividend, Size divisor) {
-  if (!divisor.is_constant() || divisor.value < 2 || width_ != Width::b32) {
+  if (divisor.is(1)) return dividend;
+  if (!divisor.is_constant() || divisor.value < 1 || width_ != Width::b32) {
     return code_.pure(width_, sized("div.u", width_), {dividend, size(divisor, width_)});
   }
   // The assembler would divide in floats. Below 2^31, a reciprocal of 32 bits is exact.
