@@ -146,7 +146,10 @@ class Grower {
     const NodeState& state = states_[id];
     const bool is_leaf = operand_count(node) == 0;
     const bool is_output = id == root_ || (state.stored && !is_leaf);
-    const bool joins = node.kind != NodeKind::input && (id == root_ || !has_mark(node, kStored)) &&
+    // A network has few threads, so what is stored anyway stays with the loop or fold behind it.
+    const bool is_apart =
+        has_mark(node, kStored) || (is_output && axes_.paired() != 0 && state.cone.has_fold);
+    const bool joins = node.kind != NodeKind::input && (id == root_ || !is_apart) &&
                        (id == root_ || !is_output || can_write(id, demand)) &&
                        (is_leaf || take(id, demand));
     if (!joins) {

@@ -138,6 +138,10 @@ int64_t run_length(DType dtype, int64_t size) {
   return (size < kLargeSort ? 1024 : 4096) / static_cast<int64_t>(size_of(dtype));
 }
 
+Word sorted_runs(const Word& runs) {
+  return Network(runs.shape(), runs.array().device()).sort(runs);
+}
+
 Word least_words(const Word& words, int64_t count) {
   const int64_t rows = words.shape()[0];
   const int64_t given = words.shape()[1];

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ops/merge_sort.h"
+#include "ops/radix_sort.h"
 #include "ops/scalars.h"
 #include "ops/search.h"
 
@@ -47,6 +48,8 @@ Array from_sort_key(const Word& key, DType dtype, Order order) {
 // Each round sorts words that hold a digit of a key above the position, the lowest digit first.
 Word stable_order(const std::vector<SortKey>& keys, int64_t count) {
   const Shape& shape = keys[0].word.shape();
+  if (keys.size() == 1 && count == shape[1] && suits_radix_sort(keys[0]))
+    return radix_order(keys[0]).cast(DType::int64);
   const auto last = static_cast<uint64_t>(std::max<int64_t>(shape[1] - 1, 0));
   const auto position_bits = static_cast<int>(std::bit_width(last));
   std::optional<Word> order;

@@ -25,9 +25,15 @@ namespace {
 // together, but take registers. So the few long sums start in a kernel with longer steps.
 constexpr int64_t kTermsInStep = 4;
 constexpr int64_t kTermsInLongStep = 32;
+// That kernel has a slot for each so many indices. Much work hides longer sums, and has fewer.
 constexpr int64_t kLongSum = 64;
+constexpr int64_t kLongSumInMuchWork = 256;
+constexpr int64_t kMuchWork = int64_t{1} << 26;
 /// With no more indices than this, no sum is long enough to pay for that kernel.
 constexpr int64_t kFewIndices = 1024;
+
+/// For a count that is not negative, and a power of two.
+Word quotient(const Word& count, uint64_t divisor) { return count >> std::countr_zero(divisor); }
 
 /// The indices in the stable order of their positions. Arrays are seen as (outer, extent, inner),
 /// and values as (outer, indices, inner).
@@ -35,7 +41,8 @@ class Scatter {
  public:
   explicit Scatter(const IndexedAxes& axes)
       : shape_{element_count(axes.before), element_count(axes.extents), element_count(axes.after)},
-        count_(element_count(axes.middle)) {
+        count_(element_count(axes.middle)),
+        long_sum_(shape_[0] * count_ * shape_[2] < kMuchWork ? kLongSum : kLongSumInMuchWork) {
     const Word given(lazy::reshape(axes.flat_positions(axes.middle).array(), {1, count_}));
     const Device device = given.array().device();
     const DType dtype = unsigned_dtype(position_dtype(shape_[1]));
@@ -92,11 +99,11 @@ class Scatter {
     Word first = starts();
     int64_t most = count_;
     if (count_ > kFewIndices) {
-      const Word is_long = ends() - first > kLongSum;
-      const Word slot = select(is_long, (first + (kLongSum - 1)) / kLongSum, 0);
+      const Word is_long = ends() - first > long_sum_;
+      const Word slot = select(is_long, quotient(first + (long_sum_ - 1), long_sum_), 0);
       total = select(spread(is_long), read_at(long_sums(total, terms), spread(slot), 1), total);
       first = first + (long_steps(first, ends()) * kTermsInLongStep);
-      most = kLongSum;
+      most = long_sum_;
     }
     const Word last = maximum(ends() - 1, 0);
     const auto step = [&](const CountedLoop& loop, const Word& place, const auto& term_at) {
@@ -109,23 +116,24 @@ class Scatter {
       }
       return sum;
     };
-    const Word steps = (ends() - first + (kTermsInStep - 1)) / kTermsInStep;
+    const Word steps = quotient(ends() - first + (kTermsInStep - 1), kTermsInStep);
     return chain(total, terms, {first, steps, most, kTermsInStep}, step);
   }
 
-  static Word long_steps(const Word& first, const Word& end) {
-    return select(end - first > kLongSum, (end - first) / kTermsInLongStep, 0);
+  [[nodiscard]] Word long_steps(const Word& first, const Word& end) const {
+    return select(end - first > long_sum_, quotient(end - first, kTermsInLongStep), 0);
   }
 
-  /// A long segment has some place that is s * kLongSum. For the least such s, slot s gets the sum
+  /// A long segment has some place that is s * long_sum_. For the least such s, slot s gets the sum
   /// of the segment's whole long steps.
   [[nodiscard]] Word long_sums(const Word& start, const Word& terms) const {
-    const Shape slots = {1, ((count_ - 1) / kLongSum) + 1, 1};
+    const Shape slots = {1, ((count_ - 1) / long_sum_) + 1, 1};
     const Word bounds(bounds_);
     const Word slot(lazy::reshape(lazy::iota(slots[1], bounds.dtype(), bounds_.device()), slots));
-    const Word position(lazy::view(sorted_, slots, {{{}, affine(coordinate(1), kLongSum, 0), {}}}));
+    const Word position(
+        lazy::view(sorted_, slots, {{{}, affine(coordinate(1), long_sum_, 0), {}}}));
     const Word first = read_at(bounds, position, 1);
-    const Word steps = select((slot * kLongSum) - first < kLongSum,
+    const Word steps = select((slot * long_sum_) - first < long_sum_,
                               long_steps(first, read_at(bounds, position + 1, 1)), 0);
     const auto step = [&](const CountedLoop& loop, const Word& place, const auto& term_at) {
       const Word within = minimum(place, place.parameter(count_ - kTermsInLongStep));
@@ -167,6 +175,7 @@ class Scatter {
 
   Shape shape_;
   int64_t count_;
+  int64_t long_sum_;  ///< A sum of more terms is long.
   Array order_;
   Array sorted_;  ///< The positions, in that order.
   Array bounds_;

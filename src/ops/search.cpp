@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "graph/lazy.h"
+#include "ops/fast.h"
 #include "ops/views.h"
 
 namespace samebits::ops {
@@ -55,16 +56,26 @@ Word CountedLoop::result(const Word& next, const std::optional<Word>& counts) co
 // positions probe the same few elements at first.
 Word partition_point(const SearchRange& range, std::initializer_list<Word> sources,
                      const std::function<Word(const CountedLoop&, const Word&)>& precedes) {
-  const auto steps = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(range.most)));
+  // A few searches leave a GPU waiting for each probe, so they settle two bits in a step.
+  constexpr int64_t kFewSearches = 1 << 18;
+  const Array& all = range.first.array();
+  const int64_t bits = is_cuda(all.device()) && all.size() <= kFewSearches ? 2 : 1;
+  const int64_t steps = (std::bit_width(static_cast<uint64_t>(range.most)) + bits - 1) / bits;
   const CountedLoop loop(steps, range.first, sources);
   const Word& known = loop.state();
   const Word last = loop.constant(range.last);
-  const Word further =
-      known + (known.parameter(int64_t{1} << (steps - 1)) >> loop.counter(known.dtype()));
-  const Word passes = (further <= last) & precedes(loop, maximum(minimum(further, last) - 1, 0));
+  const Word stride =
+      known.parameter(int64_t{1} << (bits * (steps - 1))) >> loop.counter(known.dtype(), bits);
+  Word next = known;
+  Word further = known;
+  for (int probe = 1; probe < 1 << bits; ++probe) {
+    further = further + stride;
+    const Word passes = (further <= last) & precedes(loop, maximum(minimum(further, last) - 1, 0));
+    next = select(passes, further, next);
+  }
   std::optional<Word> counts;
   if (range.is_needed) counts = select(*range.is_needed, range.first.parameter(steps), 0);
-  return loop.result(select(passes, further, known), counts);
+  return loop.result(next, counts);
 }
 
 Word count_below(const Word& sorted, const Word& values, Operation comparison) {

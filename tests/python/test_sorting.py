@@ -57,6 +57,40 @@ def test_a_gpu_sorts_runs_with_one_kernel_and_merges_them_with_two_a_pass():
     assert len(plan.kernels) == 1 + 2 * 12
 
 
+def gpus():
+    return ["_sim:sm_90", *(device for device in sb.devices() if str(device).startswith("cuda"))]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "passes"),
+    [("bool", (2, 2049), 1), ("int8", (2560,), 1), ("int16", (8300,), 2)],
+)
+def test_a_gpu_orders_narrow_keys_with_three_kernels_for_each_digit(dtype, shape, passes):
+    x = sample(3, shape, dtype, "bits")
+    x[..., 500:1600] = x.max()
+    for gpu in gpus():
+        ours = sb.asarray(x, device=gpu)
+        assert len(sb.explain(sb.argsort, ours).kernels) == 3 * passes
+        assert_same_bits(sb.argsort(ours), ordering.argsort(x))
+
+
+def test_a_gpu_searches_two_bits_in_a_step():
+    for gpu in gpus():
+        for length in (1, 2, 3, 4, 15, 16, 17, 64):
+            table, values = np.arange(length) // 2, np.arange(-1, length)
+            found = sb.searchsorted(sb.asarray(table, device=gpu), sb.asarray(values, device=gpu))
+            assert_same_bits(found, np.searchsorted(table, values))
+
+
+def test_sums_that_are_long_in_much_work_keep_their_order():
+    """Only one column is computed."""
+    lengths = [257, 0, 256, 65, 1, 300, 287, 288, 700]
+    indices = np.random.default_rng(0).permutation(np.repeat(np.arange(9), lengths))
+    values = sample(9, (len(indices), 1), "float32")
+    result = sb.scatter_add(sb.zeros((9, 2**15)), indices, values)[:, 0]
+    assert_same_bits(result, ordering.scatter_add(np.zeros(9, np.float32), indices, values[:, 0]))
+
+
 @pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
 @pytest.mark.parametrize(("length", "k"), [(7, 0), (7, 7), (600, 3), (9000, 50), (9000, 2000)])
 def test_top_k(dtype, length, k):
