@@ -63,8 +63,10 @@ int Layout::spread_bits(std::span<const AxisId> axes, VariableKind kind, int cou
       const int64_t doubled = 2 * span(axis);
       const double padding = static_cast<double>(ceil_quotient(extent, doubled) * doubled) /
                              static_cast<double>(extent);
+      // Lanes that finish a row pad it no further than the grid would.
       const bool good =
-          padding <= kLittlePadding || (kind == VariableKind::lane && doubled <= kShortestRun);
+          padding <= kLittlePadding ||
+          (kind == VariableKind::lane && (doubled <= kShortestRun || doubled >= extent));
       if (good || best == kNone || padding < least) {
         best = axis;
         least = padding;

@@ -70,8 +70,12 @@ void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
       analysis.volume(analysis.parallel | axis_bit(row)) > 32768.0 * profile.units &&
       analysis.element_bytes(analysis.row_folds()[0]) == 4;
   const int groups = is_large ? (vector > 0 ? 4 : 5) : (vector > 1 ? 4 : 3);
-  layout.add_bits(row, unrolled, std::min(items - vector, groups));
-  const int spare = layout.add_bits(row, warp, is_large ? analysis.warp_bits_for(8) : warps);
+  // Half the threads do the same a little faster, which pays for twice the code in a huge scan.
+  const bool is_huge = is_large && vector == 2 && analysis.typical(row) >= 1 << 27 &&
+                       analysis.affordable_items(128) == 128 && items == 6;
+  layout.add_bits(row, unrolled, is_huge ? groups + 1 : std::min(items - vector, groups));
+  const int spare =
+      layout.add_bits(row, warp, is_large && !is_huge ? analysis.warp_bits_for(8) : warps);
   add_tiles(analysis, few_rows, layout);
   layout.spread_bits(order, lane, layout.free_lanes());
   layout.spread_bits(order, warp, spare - 1);
