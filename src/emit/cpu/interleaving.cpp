@@ -1,6 +1,7 @@
 #include "emit/cpu/interleaving.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace samebits::cpu {
 namespace {
@@ -16,20 +17,25 @@ void merge(Code& code, Vector& result, const Vector& source, const PerLane& is_t
 
 Vector load_strided(Code& code, DType dtype, const Operand& address, int64_t stride) {
   const int64_t lanes = code.lanes();
+  // Vectors that overlap by one element mostly hold the wanted ones in different lanes, so they can
+  // be merged first and permuted once.
+  const bool merges_first = std::gcd(stride, lanes - 1) == 1;
+  const int64_t spacing = merges_first ? lanes - 1 : lanes;
   Vector result;
+  PerLane sources{};
   for (int64_t piece = 0; piece < stride; ++piece) {
-    const int64_t start = std::min(piece * lanes, (lanes - 1) * (stride - 1));
-    PerLane sources{};
+    const int64_t start = std::min(piece * spacing, (lanes - 1) * (stride - 1));
     PerLane is_taken{};
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      if (lane * stride / lanes != piece) continue;
+      if (std::min(lane * stride / spacing, stride - 1) != piece) continue;
       sources[lane] = (lane * stride) - start;
-      is_taken[lane] = 1;
+      is_taken[merges_first ? sources[lane] : lane] = 1;
     }
-    const Operand first = address.after(start * static_cast<int64_t>(size_of(dtype)));
-    merge(code, result, permute(code, load(code, dtype, first), sources), is_taken);
+    const Vector whole =
+        load(code, dtype, address.after(start * static_cast<int64_t>(size_of(dtype))));
+    merge(code, result, merges_first ? whole : permute(code, whole, sources), is_taken);
   }
-  return result;
+  return merges_first ? permute(code, result, sources) : result;
 }
 
 void store_interleaved(Code& code, const Operand& address, std::span<const Vector> columns) {

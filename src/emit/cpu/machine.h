@@ -61,6 +61,7 @@ void jump_if(Code& code, Comparison comparison, Register a, const Operand& b, co
 struct Vector {
   DType dtype = DType::float32;
   std::array<Register, 2> parts;
+  bool is_uniform = false;  ///< All lanes are known to be equal.
 
   [[nodiscard]] bool exists() const { return parts[0].exists(); }
   [[nodiscard]] size_t part_count() const { return size_of(dtype) == 8 ? 2 : 1; }

@@ -126,7 +126,8 @@ void Values::set(ValueId value, const Digits& digits, const Vector& element) {
   Vector& kept = slot(value, digits);
   kept = canonical_[value] ? canonicalize_nan(function_.code, element) : element;
   // What is computed from two equal parts is then computed once.
-  if (kept.part_count() == 2 && is_uniform(value)) kept.parts[1] = kept.parts[0];
+  kept.is_uniform = is_uniform(value);
+  if (kept.part_count() == 2 && kept.is_uniform) kept.parts[1] = kept.parts[0];
 }
 
 void Values::set_all(ValueId value, std::span<const Vector> tile) {

@@ -101,17 +101,22 @@ Vector compare(Code& code, Operation operation, const Vector& a, const Vector& b
   using enum Operation;
   int64_t predicate = operation == less ? 1 : 2;
   if (operation == equal || operation == not_equal) predicate = operation == equal ? 0 : 4;
-  if (is_float(a.dtype)) return join_masks(code, compare_floats(code, a, b, predicate));
+  // A mask that is the same in all lanes suits lanes of any width.
+  const auto join = [&](const Vector& masks) {
+    const bool fits = a.is_uniform && b.is_uniform && !is_avx512(code);
+    return fits ? Vector{DType::bool_, {masks.parts[0]}} : join_masks(code, masks);
+  };
+  if (is_float(a.dtype)) return join(compare_floats(code, a, b, predicate));
   if (is_avx512(code)) {
     const uint32_t opcode = is_signed_integer(a.dtype) ? by_size(a.dtype, kIdVpcmpd, kIdVpcmpq)
                                                        : by_size(a.dtype, kIdVpcmpud, kIdVpcmpuq);
     return join_masks(code, compare_parts(code, opcode, a, b, predicate));
   }
-  if (operation == less) return join_masks(code, greater_avx2(code, b, a));
+  if (operation == less) return join(greater_avx2(code, b, a));
   const Vector mask =
-      join_masks(code, operation == less_equal
-                           ? greater_avx2(code, a, b)
-                           : either_order(code, by_size(a.dtype, kIdVpcmpeqd, kIdVpcmpeqq), a, b));
+      join(operation == less_equal
+               ? greater_avx2(code, a, b)
+               : either_order(code, by_size(a.dtype, kIdVpcmpeqd, kIdVpcmpeqq), a, b));
   return operation == equal ? mask : with(code, bit_xor, mask, 1);
 }
 
@@ -328,8 +333,9 @@ Vector x86::select(Code& code, const Vector& mask, const Vector& a, const Vector
     const Vector differ = bitwise(code, Operation::bit_xor, a, b);
     return bitwise(code, Operation::bit_xor, b, bitwise(code, Operation::bit_and, mask, differ));
   }
-  const Vector masks =
-      by_parts(a.dtype, [&](size_t part) { return mask_part(code, mask, a.dtype, part); });
+  const Vector masks = by_parts(a.dtype, [&](size_t part) {
+    return mask.is_uniform ? mask.parts[0] : mask_part(code, mask, a.dtype, part);
+  });
   return blend_parts(code, masks, a, b);
 }
 
