@@ -198,7 +198,9 @@ class Planner {
     const bool collides = depth.least > kDotChain && ((depth.most * size_) + 32) % 4096 <= 64;
     const int64_t vectors = ceil_quotient(analysis_.typical(plan_.lead), profile_.lanes);
     const bool is_wide = waits && !collides && (vectors % 2 == 0 || vectors > 6);
-    const bool is_paired = waits && !is_wide && has_many_chains() && !exceeds(2 * kLastLevelBytes);
+    const Parameter width = analysis_.range(plan_.lead);  // Only small work has loose ranges.
+    const bool is_cached = !exceeds(2 * kLastLevelBytes) || 4 * width.least < width.most;
+    const bool is_paired = waits && !is_wide && has_many_chains() && is_cached;
     add_tile(is_wide ? 2 : 1, tile_rows);
     const bool halves = profile_.lanes == 8 && (waits || tile_rows > 2);
     lay_out_chain(layout_, analysis_.nest, plan_.product.dot, {halves ? kSteps : profile_.lanes});

@@ -47,10 +47,14 @@ RowBits column_tile(const Analysis& analysis, AxisId lead, Layout& layout) {
   if (transposes_rows(analysis)) return {.items = length};
   if (analysis.vector_length(lead) == 1) return {.items = std::min(length, items)};
   const bool is_large = elements_of(analysis) > (1 << 18);
-  const int wide =
-      (2 * bits_for(analysis.affordable_items(32))) - (elements_of(analysis) > kUncached ? 1 : 2);
+  // A few rows in the cache would spend their time on adding up such wide tiles.
+  const int narrowing = elements_of(analysis) > kUncached ? 1 : (length > 8 ? 2 : 4);
+  const int wide = (2 * bits_for(analysis.affordable_items(32))) - narrowing;
   const int all = is_large && length > 3 ? std::max({items, wide, 3}) : items;
-  RowBits bits{.items = std::min(length, all > items ? (all + 1) / 3 : all / 2)};
+  RowBits bits{.items = std::min(length, all > items ? std::clamp(all - 3, 1, 3) : all / 2)};
+  // The rows of a tall tile may lie past the end of an axis that is only loosely known.
+  if (4 * analysis.range(analysis.row).least < analysis.most(analysis.row))
+    bits.items = std::min(bits.items, 2);
   const int spare = layout.add_bits(lead, unrolled, all - bits.items);
   if (is_large) bits.vector = std::min(spare, length - bits.items);
   return bits;
