@@ -73,6 +73,17 @@ def test_many_short_rows_are_gathered_and_each_index_is_tested(width):
         sb.asarray(table)[sb.asarray(indices)].tolist()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("wrong", [300, 2**31, 2**32 - 1])
+def test_each_lane_gathers_and_tests_its_own_32_bit_index(dtype, wrong):
+    table = sample(18, (300,), dtype, "bits")
+    indices = sample_indices(19, (4096,), "uint32", 0, 300)
+    assert_same_bits(sb.asarray(table)[sb.asarray(indices)], table[indices])
+    indices[77] = wrong
+    with pytest.raises(sb.Error, match="out of range"):
+        sb.asarray(table)[sb.asarray(indices)].tolist()
+
+
 @pytest.mark.parametrize("tier", ["exact", "tensor"])
 @pytest.mark.parametrize("keys", [3, 16, 50])
 def test_few_keys_give_the_bits_of_a_whole_block(tier, keys):

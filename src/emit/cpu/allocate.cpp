@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <limits>
 #include <optional>
+#include <queue>
 #include <span>
 #include <utility>
 
@@ -41,10 +43,8 @@ struct Life {
   }
 };
 
-struct Slot {
-  int64_t offset;
-  Position busy_until;
-};
+/// Until when a place in the frame is busy, and its offset.
+using Slot = std::pair<Position, int64_t>;
 
 /// A step's register fields: each operand's base, each operand's index, then the mask.
 constexpr size_t kFields = 9;
@@ -255,14 +255,15 @@ class Allocator {
     held.split = split_for(held);
     evicted_.push_back(value);
     if (held.home.kind == OperandKind::pool) return;
-    auto slot =
-        std::ranges::find_if(slots_, [&](const Slot& old) { return old.busy_until < held.split; });
-    if (slot == slots_.end()) {
-      slot = slots_.insert(slot, {.offset = result_.frame_bytes});
+    int64_t offset = result_.frame_bytes;
+    if (!slots_.empty() && slots_.top().first < held.split) {
+      offset = slots_.top().second;
+      slots_.pop();
+    } else {
       result_.frame_bytes += vector_bytes_;
     }
-    slot->busy_until = held.end;
-    held.home = {OperandKind::stack, slot->offset};
+    slots_.emplace(held.end, offset);
+    held.home = {OperandKind::stack, offset};
   }
 
   void move(const Operand& target, const Operand& source) {
@@ -330,7 +331,7 @@ class Allocator {
   std::array<std::array<Register, 32>, kBanks> owners_;
   std::array<uint32_t, kBanks> locked_{};  ///< In use by this step.
   std::vector<Register> evicted_;
-  std::vector<Slot> slots_;
+  std::priority_queue<Slot, std::vector<Slot>, std::greater<>> slots_;
 };
 
 }  // namespace

@@ -1,8 +1,25 @@
 #include "emit/cpu/bounds.h"
 
+#include <algorithm>
 #include <array>
 
 namespace samebits::cpu {
+
+ValueId narrowest_index(const Function& function, ValueId bound) {
+  const std::vector<Instruction>& all = function.stage.instructions;
+  const Nest& nest = function.kernel.nest;
+  const ValueId index = all[bound].operands[0];
+  const auto needs_int64 = [&](const Instruction& user) {
+    return user.opcode != Opcode::load && std::ranges::count(user.operands, bound) != 0;
+  };
+  if (all[index].opcode != Opcode::map || all[index].operation != Operation::cast ||
+      range_of(nest, nest.expressions[all[bound].expression].value).most > INT32_MAX ||
+      std::ranges::any_of(std::span(all).subspan(bound), needs_int64)) {
+    return index;
+  }
+  const ValueId source = all[index].operands[0];
+  return all[source].dtype == DType::int32 || all[source].dtype == DType::uint32 ? source : index;
+}
 
 Vector bounded(Function& function, const Instruction& bound, const Digits& digits,
                const Vector& index, bool is_uniform) {
@@ -11,9 +28,10 @@ Vector bounded(Function& function, const Instruction& bound, const Digits& digit
   const Expression& expression = function.kernel.nest.expressions[bound.expression];
   const Sum extent = sum_of(function, expression.value);
   const auto clamp_and_report = [&](const Vector& given) {
-    const Vector limit = to_vector(code, DType::uint64, {.base = extent});
+    const DType word = given.dtype == DType::int64 ? DType::uint64 : DType::uint32;
+    const Vector limit = to_vector(code, word, {.base = extent});
     const Vector outside =
-        map(code, less_equal, DType::bool_, limit, map(code, bitcast, DType::uint64, given));
+        map(code, less_equal, DType::bool_, limit, map(code, bitcast, word, given));
     const Predicate counts = Site(function, bound, digits).where(expression.guard);
     const Vector faults = counts.is_always()
                               ? outside

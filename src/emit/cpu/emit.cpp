@@ -302,7 +302,8 @@ class StageEmitter {
   }
 
   void emit_bound(ValueId id) {
-    const ValueId index = instructions_[id].operands[0];
+    const ValueId wide = instructions_[id].operands[0];
+    const ValueId index = values_.is_uniform(wide) ? wide : narrowest_index(function_, id);
     for (const Digits& digits : values_.elements(id).all()) {
       values_.set(id, digits,
                   bounded(function_, instructions_[id], digits, values_.get(index, digits),

@@ -44,6 +44,11 @@ Vector bitwise(Code& code, Operation operation, const Vector& a, const Vector& b
                     .operands = {Operand(), a.parts[0], b.parts[0]}};
     return {a.dtype, {code.compute(Bank::mask, step)}};
   }
+  if (a.dtype == DType::bool_ && operation == Operation::bit_xor) {
+    const std::optional<Bits> left = known_bits(code, a);
+    const std::optional<Bits> right = known_bits(code, b);
+    if (left && right) return splat(code, a.dtype, left != right ? 1 : 0);
+  }
   const uint32_t opcode =
       by_level(code, among(kIdVpand, kIdVpor, kIdVpxor), among(kIdVpandd, kIdVpord, kIdVpxord));
   return either_order(code, opcode, a, b);
@@ -329,6 +334,7 @@ Vector x86::with(Code& code, Operation operation, const Vector& a, Bits bits) {
 }
 
 Vector x86::select(Code& code, const Vector& mask, const Vector& a, const Vector& b) {
+  if (const std::optional<Bits> holds = known_bits(code, mask)) return *holds != 0 ? a : b;
   if (bank_of(code, a.dtype) == Bank::mask) {
     const Vector differ = bitwise(code, Operation::bit_xor, a, b);
     return bitwise(code, Operation::bit_xor, b, bitwise(code, Operation::bit_and, mask, differ));

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <bit>
+#include <optional>
 
 #include "emit/cpu/control.h"
 #include "emit/cpu/x86/x86.h"
@@ -46,11 +48,9 @@ class Lanes {
         start_(code.reserve(source.part_count() * code.vector_bytes())) {
     store(code, start_, as(word_type(), source));
   }
-  [[nodiscard]] Register get(Register lane) const {
-    const Operand address = indexed(start_, lane, bytes_);
-    if (dtype_ != DType::int32) return load_scalar(code_, address, bytes_);
-    return code_.perform(Bank::scalar,
-                         {.opcode = kIdMovsxd, .operands = {Operand(), address.first(4)}});
+  [[nodiscard]] Register get(Register lane) const { return read(indexed(start_, lane, bytes_)); }
+  [[nodiscard]] Register at(size_t lane) const {
+    return read(start_.after(static_cast<int64_t>(lane * bytes_)));
   }
   void set(Register lane, Register value) const {
     put(code_, kIdMov, indexed(start_, lane, bytes_), Operand(value).first(bytes_));
@@ -58,6 +58,11 @@ class Lanes {
   [[nodiscard]] Vector whole() const { return as(dtype_, load(code_, word_type(), start_)); }
 
  private:
+  [[nodiscard]] Register read(const Operand& address) const {
+    if (dtype_ != DType::int32) return load_scalar(code_, address, bytes_);
+    return code_.perform(Bank::scalar,
+                         {.opcode = kIdMovsxd, .operands = {Operand(), address.first(4)}});
+  }
   [[nodiscard]] DType word_type() const { return bytes_ == 8 ? DType::uint64 : DType::uint32; }
 
   Code& code_;
@@ -137,6 +142,31 @@ Register gather_part(Code& code, DType dtype, Register base, const Vector& offse
     step.operands[2] = consumed;
   }
   return code.perform(Bank::vector, step);
+}
+
+/// Loads each lane on its own. That is several times faster than AVX2's gather on AMD's processors.
+Vector gather_by_loads(Code& code, DType dtype, Register base, const Vector& offsets) {
+  const size_t bytes = size_of(dtype);
+  const std::span<const uint32_t> known =
+      offsets.dtype == DType::int32 ? code.words_of(offsets.parts[0]) : std::span<const uint32_t>();
+  std::optional<Lanes> places;
+  const auto is_near = [](uint32_t word) { return word < uint32_t{1} << 27; };
+  if (known.empty() || !std::ranges::all_of(known, is_near)) places.emplace(code, offsets);
+  const size_t count = code.vector_bytes() / bytes;
+  return by_parts(dtype, [&](size_t part) {
+    Register result;
+    for (size_t place = 0; place < count; ++place) {
+      const size_t lane = (part * count) + place;
+      const Operand address =
+          places ? element_at(base, places->at(lane), bytes)
+                 : element_at(base, {}, 1).after(static_cast<int64_t>(known[lane] * bytes));
+      const Register word = load_uniform(code, dtype, address).parts[0];
+      result = place == 0 ? word
+                          : binary(code, by_size(dtype, kIdVblendps, kIdVblendpd), result, word,
+                                   1 << place);
+    }
+    return result;
+  });
 }
 
 using Quad = std::array<Register, kShortRow>;
@@ -219,6 +249,8 @@ Vector load(Code& code, DType dtype, const Operand& address, const Vector& mask)
 
 Vector gather(Code& code, DType dtype, Register base, const Vector& offsets, const Vector& mask) {
   if (dtype == DType::bool_) return to_bool(code, gather(code, DType::uint8, base, offsets, mask));
+  if (is_word(dtype) && !mask.exists() && !is_avx512(code))
+    return gather_by_loads(code, dtype, base, offsets);
   if (is_word(dtype) && offsets.dtype == DType::int32) {
     const Vector lanes = mask.exists() ? mask : splat(code, DType::bool_, 1);
     return by_parts(
