@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "emit/ptx/caching.h"
+#include "emit/ptx/extremes.h"
 #include "emit/ptx/tensor.h"
 
 namespace samebits::ptx {
@@ -39,48 +40,6 @@ Operand step_count(Frame& frame, const Instruction& loop) {
     most = code.pure(width, sized("max.s", width), {most, other.name});
   }
   return code.pure(width, sized("min.s", width), {most, count});
-}
-
-/// The least or greatest of a thread's widened halves needs one operation for each register that
-/// they came in, and one widening. Empty for any other `reduce` over registers.
-Operand extreme_of_halves(Frame& frame, ValueId id) {
-  const Operation operation = frame.instruction(id).operation;
-  if (operation != Operation::maximum && operation != Operation::minimum) return {};
-  const ExpressionId expression = frame.instruction(id).expression;
-  std::vector<VariableId> folded;
-  for (; frame.instruction(id).opcode == Opcode::reduce; id = frame.instruction(id).operands[0]) {
-    folded.push_back(frame.instruction(id).variable);
-    if (frame.instruction(id).expression != expression ||
-        frame.variable(folded.back()).kind != VariableKind::unrolled)
-      return {};
-  }
-  if (frame.instruction(id).opcode == Opcode::pad) {
-    bool pads = false;
-    frame.indices.unroll(folded, [&] { pads |= frame.at(id).name != frame.operand(id, 0).name; });
-    if (pads) return {};
-    id = frame.instruction(id).operands[0];
-  }
-  const Instruction& cast = frame.instruction(id);
-  if (cast.opcode != Opcode::map || cast.operation != Operation::cast) return {};
-  const DType half = frame.instruction(cast.operands[0]).dtype;
-  if (!is_half(half)) return {};
-
-  Code& code = frame.code;
-  const std::string opcode = std::string(operation == Operation::maximum ? "max" : "min") +
-                             (half == DType::float16 ? ".NaN.f16x2" : ".NaN.bf16x2");
-  std::map<int, Operand> by_shift;
-  frame.indices.unroll(folded, [&] {
-    const Element& element = frame.at(cast.operands[0]);
-    Operand& best = by_shift[element.shift];
-    best = best.empty() ? element.name : code.pure(Width::b32, opcode, {best, element.name});
-  });
-  Operand result;
-  for (const auto& [shift, best] : by_shift) {
-    const Operand wide =
-        apply(code, Operation::cast, DType::float32, half, std::array{Element{best, shift}}).name;
-    result = result.empty() ? wide : arithmetic(code, operation, DType::float32, result, wide);
-  }
-  return result;
 }
 
 /// Whether a loop's masks are worth a second copy of its body: an innermost loop of a reduction or
@@ -143,6 +102,12 @@ void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
               .count = step_count(frame_, loop),
               .start = id,
               .has_tail = wants_tail(frame_, id)};
+  if (const RowExtreme row = loops_.empty() ? extreme_of_row(frame_, id) : RowExtreme{};
+      row.accumulator != kNone) {
+    code_.assign(Width::b32, states_.at(row.accumulator).running[0], row.share);
+    opened.count = immediate(0);
+    opened.has_tail = false;
+  }
   enter(opened, opened.has_tail ? frame_.indices.whole_count(loop) : opened.count);
   if (opened.has_tail) frame_.indices.assume_whole(&loop);
   loops_.push_back(opened);
