@@ -2,6 +2,7 @@
 
 #include <samebits/ops.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "graph/lazy.h"
@@ -17,6 +18,17 @@ lazy::Unknowns unknowns_among(std::initializer_list<Word> words) {
   lazy::Unknowns unknowns = 0;
   for (const Word& word : words) unknowns |= lazy::unknowns_of(word.array());
   return unknowns;
+}
+
+/// A few long searches in cached arrays leave a GPU waiting for each probe, so they take several
+/// at a time.
+int64_t bits_in_step(const SearchRange& range, std::initializer_list<Word> sources) {
+  constexpr int64_t kFewElements = 1 << 19;
+  constexpr int64_t kLongRange = 1024;
+  const auto is_small = [](const Word& word) { return word.array().size() <= kFewElements; };
+  const bool waits = is_cuda(range.first.array().device()) && range.most >= kLongRange &&
+                     is_small(range.first) && std::ranges::all_of(sources, is_small);
+  return waits ? 2 : 1;
 }
 
 }  // namespace
@@ -56,10 +68,7 @@ Word CountedLoop::result(const Word& next, const std::optional<Word>& counts) co
 // positions probe the same few elements at first.
 Word partition_point(const SearchRange& range, std::initializer_list<Word> sources,
                      const std::function<Word(const CountedLoop&, const Word&)>& precedes) {
-  // A few searches leave a GPU waiting for each probe, so they settle two bits in a step.
-  constexpr int64_t kFewSearches = 1 << 18;
-  const Array& all = range.first.array();
-  const int64_t bits = is_cuda(all.device()) && all.size() <= kFewSearches ? 2 : 1;
+  const int64_t bits = bits_in_step(range, sources);
   const int64_t steps = (std::bit_width(static_cast<uint64_t>(range.most)) + bits - 1) / bits;
   const CountedLoop loop(steps, range.first, sources);
   const Word& known = loop.state();

@@ -74,6 +74,11 @@ Parameter extent_class(int64_t extent, int64_t divisor, double work, int64_t coa
   if (work >= kSmallWork) {
     if (extent <= kShortExtent) return exactly(extent);
     const auto most = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent)));
+    // A GPU holds such rows in registers and masks each element, so padding costs it most here.
+    if (divisor == 1 && (most == 4096 || most == 8192)) {
+      const int64_t cut = most / 8 * 5;
+      return extent <= cut ? extents_in(most / 2, cut, 1) : extents_in(cut, most, 1);
+    }
     return extents_in(most / 2, most, divisor);
   }
   const double padded = work / static_cast<double>(extent) * kCoarseExtent;

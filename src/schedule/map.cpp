@@ -30,6 +30,24 @@ void lay_out_gpu_transpose(const Analysis& analysis, AxisId lead, AxisId cross, 
   layout.spread_bits(order, warp, analysis.warp_bits_for(8) - layout.used_bits(warp));
 }
 
+bool has_counted_loop(const Analysis& analysis) {
+  return std::ranges::any_of(analysis.nest.expressions, [&](const Expression& each) {
+    return each.kind == ExpressionKind::loop && analysis.step_count(each.axis) != kNone;
+  });
+}
+
+/// Whether little arithmetic stands between huge arrays, in runs that fill the largest blocks.
+bool is_pure_stream(const Analysis& analysis, AxisId lead) {
+  const auto streams = [&](const Access& access) {
+    return access.axes == analysis.parallel && access.gathered_axes == 0 &&
+           Analysis::is_contiguous(access, lead);
+  };
+  return analysis.profile.target == Target::cuda && analysis.parallel == axis_bit(lead) &&
+         analysis.typical(lead) >= 1 << 26 && analysis.steps == 0 &&
+         analysis.vector_length(lead) == 4 && analysis.affordable_items(64) == 64 &&
+         std::ranges::all_of(analysis.accesses, streams);
+}
+
 void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
   const Profile& profile = analysis.profile;
   std::vector<AxisId> order = analysis.parallel_order(lead);
@@ -43,7 +61,18 @@ void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
     if (layout.remaining(lead) < 8 || layout.parallel_tiles() < 64.0 * profile.units) break;
     layout.add_bits(lead, unrolled, 1);
   }
-  layout.spread_bits(order, warp, bits_for(profile.map_warps));
+  // DRAM is a little faster where blocks move on through memory in few, long runs.
+  if (is_pure_stream(analysis, lead) && analysis.knobs == Knobs{}) {
+    layout.add_bits(lead, warp, analysis.warp_bits_for(10));
+    return;
+  }
+  // A block lasts as long as its longest loop, so it is small, and keeps to one row.
+  if (profile.target == Target::cuda && has_counted_loop(analysis) && order.size() > 1 &&
+      layout.remaining(lead) > 1) {
+    layout.add_bits(lead, warp, 1);
+  } else {
+    layout.spread_bits(order, warp, bits_for(profile.map_warps));
+  }
   // Items on the second axis share whatever is broadcast along it.
   if (order.size() > 1) std::swap(order[0], order[1]);
   for (; items > 0 && layout.parallel_tiles() >= 16.0 * profile.units; --items) {
@@ -85,12 +114,6 @@ void lay_out_cpu(const Analysis& analysis, AxisId lead, AxisId cross, Layout& la
   }
 }
 
-bool has_counted_loop(const Analysis& analysis) {
-  return std::ranges::any_of(analysis.nest.expressions, [&](const Expression& each) {
-    return each.kind == ExpressionKind::loop && analysis.step_count(each.axis) != kNone;
-  });
-}
-
 }  // namespace
 
 void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
@@ -116,8 +139,10 @@ void generate_map(const Analysis& analysis, bool plain, Kernel& kernel) {
   const bool goes_across = analysis.is_gpu() && order.size() > 1 &&
                            analysis.typical(lead) >= (1 << 20) && analysis.typical(order[1]) <= 64;
   StageBuilder builder(analysis, kernel, layout, order[goes_across ? 1 : 0]);
-  // Left to aim at occupancy, NVIDIA's assembler makes the gathers of a step wait for each other.
-  if (has_counted_loop(analysis)) builder.stage.resident_blocks = 1;
+  // Left to aim at occupancy, NVIDIA's assembler makes a long step's gathers wait for each other.
+  constexpr size_t kFewAccesses = 16;
+  if (has_counted_loop(analysis) && analysis.accesses.size() > kFewAccesses)
+    builder.stage.resident_blocks = 1;
   Point point = builder.point();
   int loops = 0;
   for (const AxisId axis : std::views::reverse(order)) loops += builder.open_loops(axis, point);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "graph/orders.h"
 #include "schedule/fold.h"
@@ -15,20 +16,46 @@ namespace {
 
 using enum VariableKind;
 
-/// The reductions of each pass over the row: those that need only the results of earlier passes.
-std::vector<std::vector<ExpressionId>> passes_of(const Analysis& analysis) {
+/// For each expression, how many passes over the row it takes to know it.
+std::vector<size_t> passes_needed(const Analysis& analysis) {
   const std::vector<Expression>& expressions = analysis.nest.expressions;
   std::vector<size_t> needed(expressions.size());
-  std::vector<std::vector<ExpressionId>> passes;
   for (ExpressionId id = 0; id < expressions.size(); ++id) {
     for (const ExpressionId operand : expressions[id].operands) {
       if (operand != kNone) needed[id] = std::max(needed[id], needed[operand]);
     }
-    if (expressions[id].axis != analysis.row) continue;
-    passes.resize(std::max(passes.size(), needed[id] + 1));
-    passes[needed[id]++].push_back(id);
+    if (expressions[id].axis == analysis.row) ++needed[id];
+  }
+  return needed;
+}
+
+/// The reductions of each pass: those that need only the results of earlier passes.
+std::vector<std::vector<ExpressionId>> passes_of(const Analysis& analysis) {
+  const std::vector<size_t> needed = passes_needed(analysis);
+  std::vector<std::vector<ExpressionId>> passes;
+  for (const ExpressionId id : analysis.row_folds()) {
+    passes.resize(std::max(passes.size(), needed[id]));
+    passes[needed[id] - 1].push_back(id);
   }
   return passes;
+}
+
+/// Whether a row in registers takes only one for each element from any pass to the next.
+bool keeps_one_word(const Analysis& analysis) {
+  const std::vector<size_t> needed = passes_needed(analysis);
+  std::map<size_t, ExpressionId> kept;  // By the pass after which it is.
+  for (ExpressionId user = 0; user < needed.size(); ++user) {
+    for (const ExpressionId id : analysis.nest.expressions[user].operands) {
+      if (id == kNone || !analysis.depends(user, analysis.row) ||
+          !analysis.depends(id, analysis.row))
+        continue;
+      for (size_t pass = needed[id]; pass < needed[user]; ++pass) {
+        if (kept.try_emplace(pass, id).first->second != id || analysis.element_bytes(id) > 4)
+          return false;
+      }
+    }
+  }
+  return true;
 }
 
 /// Whether a last sweep is needed. Other outputs along the row are stored in the first pass.
@@ -66,6 +93,7 @@ class RowLayout {
 
   Layout layout;
   AxisId lead;
+  int resident_blocks = 0;
 
  private:
   /// The bits of the row that go to the grid so that there are about `wanted` blocks, each with at
@@ -119,7 +147,17 @@ class RowLayout {
     // Registers past the row's end cost as much as the others, and a mask each without vectors.
     const bool is_wasteful = is_cuda && bits.vector == 0 && length_ > 11 && !is_small &&
                              8 * analysis_.typical(row_) < int64_t{5} << length_;
-    if (sweeps_ > 1 && resident <= capacity + busy + cluster && !is_wasteful) {
+    const bool is_light = analysis_.affordable_items(64) == 64 && keeps_one_word(analysis_);
+    if (is_light && cluster == 3 && bits.vector == 2 && length_ == 17 && capacity == 5 &&
+        rows >= profile_.units) {
+      // Few threads spend few registers on anything but the row, so a third block fits. Many rows
+      // pay for the longer code.
+      bits = {.vector = 2, .lanes = 5, .items = 5, .warps = 2, .cluster = cluster};
+      resident_blocks = 3;
+    } else if (is_light && is_wasteful && sweeps_ > 1 && length_ <= 13 &&
+               8 * analysis_.most(row_) <= int64_t{5} << length_) {
+      bits = {.lanes = 5, .items = 1, .warps = 1, .pairs_warps = true, .unrolls_rest = true};
+    } else if (sweeps_ > 1 && resident <= capacity + busy + cluster && !is_wasteful) {
       take(bits.warps, usual);
       take(bits.items, capacity - bits.vector);
       take(bits.cluster, std::min(cluster, left - 1));
@@ -135,7 +173,7 @@ class RowLayout {
         bits.warps = std::min(bits.warps, analysis_.warp_bits_for(has_narrow_warps() ? 6 : 5));
       bits.grid =
           split_bits(4.0 * profile_.units, bits.vector + bits.lanes + bits.items + bits.warps);
-      if (is_cuda && bits.vector > 0 && bits.grid > 7) {
+      if (is_cuda && bits.vector > 0 && bits.grid > 7 && capacity >= 5) {
         // One block folds all the pieces' results, so more loads come from larger pieces.
         bits.items = std::max(bits.items, capacity - bits.vector);
         bits.warps = busy;
@@ -148,7 +186,7 @@ class RowLayout {
 
   /// Blocks are as large as leaves each warp a few steps, so that few rows are under way and they
   /// stay in cache. Rows that no cache holds are shared out among many small blocks.
-  void size_rows_read_again(RowBits& bits) const {
+  void size_rows_read_again(RowBits& bits) {
     constexpr int kUncachedBits = 19;
     const int wanted = length_ < 15 ? 16 : (bits.vector > 2 ? 64 : 32);
     const int items =
@@ -162,6 +200,10 @@ class RowLayout {
     const int most = analysis_.warp_bits_for(items > 4 ? 10 : 9);
     bits.warps =
         bits.grid > 0 ? usual : std::clamp(length_ - in_warp - (items > 5 ? 1 : 2), 0, most);
+    if (bits.vector > 0 || bits.grid > 0) return;
+    // Where a long row ends, pairs leave the schedulers more evenly loaded.
+    bits.pairs_warps = bits.warps >= 4;
+    if (items == 5 && bits.warps >= 3) resident_blocks = 32 >> bits.warps;
   }
 
   /// Where each row meets each column over an inner axis, a thread keeps several columns' operands
@@ -181,7 +223,7 @@ class RowLayout {
     }
     if (profile_.target != Target::cuda || analysis_.steps != 0 || bytes < 32) return 0;
     if (is_looped) return 2 * layout.parallel_tiles() >= profile_.units ? 1 : 0;
-    int bits = bits_for(analysis_.affordable_items(4)) + 1;
+    int bits = bits_for(analysis_.affordable_items(2)) + 1;
     while (bits > 0 && (std::ldexp(bytes, bits) > kKeptBytes ||
                         layout.parallel_tiles() < std::ldexp(profile_.units, bits))) {
       --bits;
@@ -202,13 +244,29 @@ class RowLayout {
     RowBits bits;
     const int kept = kept_column_bits();
     layout.add_bits(lead, unrolled, kept);
-    bits.items = std::min(length_, kept == 0 ? items - vector : (kept == 1 ? 2 : 1));
+    // Without vectors, a warp still reads long runs, whose ends waste little of their sectors.
+    const auto streams = [&](const Access& access) {
+      return (access.axes & axis_bit(row_)) != 0 && Analysis::is_contiguous(access, lead);
+    };
+    const bool widens = profile_.target == Target::cuda && plenty && vector == 0 && items == 5 &&
+                        analysis_.typical(lead) >= 1024 &&
+                        std::ranges::any_of(analysis_.accesses, streams);
+    if (widens) {
+      layout.add_bits(lead, unrolled, 2);
+      resident_blocks = 1;
+    }
+    // A loop with a partial step has its body twice.
+    const int is_whole = analysis_.range(row_).divisor % 8 == 0 ? 1 : 0;
+    const int shared_rows = kept == 1 ? 2 : bits_for(analysis_.affordable_items(4)) + is_whole;
+    bits.items = std::min(length_, kept > 0 ? shared_rows : items - (widens ? 2 : vector));
+    // Such threads take many registers, which small blocks leave fewer of unused.
+    const bool is_heavy = widens || (kept > 1 && layout.parallel_tiles() >= 4.0 * profile_.units);
     if (layout.parallel_tiles() >= 32.0 * profile_.units || length_ == bits.items) {
       layout.spread_bits(order_, lane, layout.free_lanes());
       layout.spread_bits(order_, warp, bits_for(profile_.row_warps) - layout.used_bits(warp));
     } else {
       bits.lanes = std::min(layout.free_lanes(), length_ - bits.items);
-      bits.warps = std::min(analysis_.warp_bits_for(8) - layout.used_bits(warp),
+      bits.warps = std::min(analysis_.warp_bits_for(is_heavy ? 7 : 8) - layout.used_bits(warp),
                             length_ - bits.items - bits.lanes);
       bits.grid = split_bits(4.0 * profile_.units, bits.items + bits.lanes + bits.warps + 1);
     }
@@ -227,7 +285,7 @@ class RowLayout {
     };
     fill(lane, bits.lanes, 0);
     if (lead == row_) {
-      if (has_narrow_warps()) fill(warp, bits.warps, 0);
+      if (has_narrow_warps() || bits.pairs_warps) fill(warp, bits.warps, 0);
       bits.items = std::max(bits.items, room());
     } else {
       const int reserved = std::max(bits.items - (length_ - low), 0);
@@ -264,7 +322,8 @@ class RowLayout {
     // A tree's loop counts to a power of two, unless no digit lies above it.
     const int above = bits.warps + bits.cluster + bits.grid;
     const int looped = std::max(layout.remaining_bits(row_) - above, 0);
-    layout.add(row_, loop, above == 0 ? layout.remaining(row_) : int64_t{1} << looped);
+    layout.add(row_, bits.unrolls_rest ? unrolled : loop,
+               above == 0 ? layout.remaining(row_) : int64_t{1} << looped);
     layout.add_bits(row_, warp, bits.warps);
     layout.add_bits(row_, cluster, bits.cluster);
     layout.add(row_, grid, int64_t{1} << layout.remaining_bits(row_));
@@ -295,6 +354,7 @@ void provide(StageBuilder& builder, const std::vector<ExpressionId>& reductions,
 void generate_whole_rows(const Analysis& analysis, const RowLayout& plan,
                          const std::vector<std::vector<ExpressionId>>& passes, Kernel& kernel) {
   StageBuilder builder(analysis, kernel, plan.layout, plan.lead);
+  builder.stage.resident_blocks = plan.resident_blocks;
   for (const std::vector<ExpressionId>& reductions : passes) {
     Fold fold(builder, reductions, builder.layout.digits[analysis.row]);
     fold.run(builder.point(), &reductions == passes.data());
@@ -326,6 +386,7 @@ void generate_split_rows(const Analysis& analysis, const RowLayout& plan,
     Fold first(pieces, reductions, pieces.layout.digits[analysis.row]);
     first.run(pieces.point(), &reductions == passes.data());
     const Fold::Parked parked = first.park();
+    pieces.stage.resident_blocks = plan.resident_blocks;
     // Left to aim at occupancy, NVIDIA's assembler keeps few of a step's loads under way.
     if (passes.size() == 1 && plan.lead == analysis.row && analysis.profile.target == Target::cuda)
       pieces.stage.resident_blocks = 2;

@@ -13,8 +13,10 @@ struct RowBits {
   int warps = 0;
   int cluster = 0;
   int grid = 0;
-  int streams = 0;  ///< Registers above a loop, so that each reads its own run of memory.
-  int run = 0;      ///< That loop's.
+  int streams = 0;            ///< Registers above a loop, so that each reads its own run of memory.
+  int run = 0;                ///< That loop's.
+  bool pairs_warps = false;   ///< Two warps share a sum's 64 lanes, and so a stretch of the row.
+  bool unrolls_rest = false;  ///< Registers count the rest, in place of a loop.
 };
 
 /// Whether the rows are so short that a CPU had better transpose them than fold its lanes.

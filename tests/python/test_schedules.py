@@ -2,6 +2,7 @@
 sizes far beyond those that a test can run."""
 
 import functools
+import itertools
 import random
 
 import numpy as np
@@ -98,7 +99,7 @@ def large_sources():
         return "".join(kernel.source for kernel in sb.explain(function, *arguments).kernels)
 
     return [
-        source(sb.nn.log_softmax, sb.bfloat16, (8000, 4099)),
+        source(sb.nn.log_softmax, sb.bfloat16, (8000, 8209)),
         source(lambda x: x.cumsum(0), sb.float32, (1 << 26,)),
         source(sb.matmul, sb.bfloat16, (200, 100000), (100000,)),
     ]
@@ -130,6 +131,10 @@ def hard_searches():
     yield nearest, [points, centres]
 
 
+def gpus():
+    return [device for device in sb.devices() if str(device).startswith("cuda")]
+
+
 def searches_that_keep_floats():
     sources = [
         sb.explain(function, *[sb.asarray(x, device=GPU) for x in arrays]).kernels[0].source
@@ -142,10 +147,52 @@ def test_a_gpu_searches_long_rows_in_floats(assemble):
     sources = in_new_process(searches_that_keep_floats)
     assert len(sources) >= 5
     assemble(sources[-1], "sm_90")
-    for device in [device for device in sb.devices() if str(device).startswith("cuda")]:
+    for device in gpus():
         for function, arrays in hard_searches():
             with np.errstate(invalid="ignore"):
                 np.testing.assert_array_equal(run(function, arrays, device), function(*arrays))
+
+
+def inner_extremes(x):
+    return [x[:, 3:-2].max(1), x[:, 3:-2].min(1)]
+
+
+def source_of_inner_maximum():
+    x = sb.zeros((140, 9001), dtype=sb.bfloat16, device=GPU)
+    return sb.explain(lambda x: inner_extremes(x)[0], x).kernels[0].source
+
+
+def test_a_gpu_finds_the_extreme_of_a_row_that_is_not_aligned_in_its_vectors(assemble):
+    source = in_new_process(source_of_inner_maximum)
+    assert "v4.b32" in source
+    assemble(source, "sm_90")
+    draw = np.random.default_rng(0)
+    for device, length in itertools.product(gpus(), (9001, 9004, 20011, 140001)):
+        x = np.float32(draw.integers(-9, 9, (560, length), np.int8))
+        places = np.r_[3:73, length - 72 : length - 2].repeat(2)
+        places = np.r_[places, draw.integers(3, length - 2, 280)]
+        x[np.arange(560), places] = draw.choice([-99, 99, 99, np.nan], 560)
+        x[:, :3] = x[:, -2:] = np.nan
+        for dtype, side in itertools.product((sb.float32, sb.bfloat16, sb.float16), (0, 1)):
+            ours = sb.asarray(x, device=device).astype(dtype)
+            sb.eval(ours)
+            found = inner_extremes(ours)[side].astype(sb.float32)
+            np.testing.assert_array_equal(found, inner_extremes(x)[side])
+
+
+def softmax_forms_and_digests():
+    """The second length is a parameter."""
+    outcomes = []
+    for length in (2051, 2053):
+        x = np.random.default_rng(0).standard_normal((1060, length), np.float32)
+        kernel = sb.explain(sb.nn.softmax, sb.asarray(x, device=GPU)).kernels[0]
+        digests = {sb.digest(run(sb.nn.softmax, [x], device)) for device in ("cpu", GPU, *gpus())}
+        outcomes.append((kernel.name.split()[0], kernel.source.count("ld.global"), len(digests)))
+    return outcomes
+
+
+def test_a_row_just_over_a_power_of_two_stays_in_registers():
+    assert in_new_process(softmax_forms_and_digests) == [("row", 33, 1), ("row", 40, 1)]
 
 
 PROGRAMS = [

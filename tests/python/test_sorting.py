@@ -76,8 +76,8 @@ def test_a_gpu_orders_narrow_keys_with_three_kernels_for_each_digit(dtype, shape
 
 def test_a_gpu_searches_two_bits_in_a_step():
     for gpu in gpus():
-        for length in (1, 2, 3, 4, 15, 16, 17, 64):
-            table, values = np.arange(length) // 2, np.arange(-1, length)
+        for length in (1023, 1024, 1025, 2048, 4095, 4096):
+            table, values = np.arange(length) // 2, np.arange(-1, length // 2 + 2)
             found = sb.searchsorted(sb.asarray(table, device=gpu), sb.asarray(values, device=gpu))
             assert_same_bits(found, np.searchsorted(table, values))
 

@@ -138,9 +138,11 @@ std::string_view load_space(const Frame& frame, ValueId load) {
       std::ranges::none_of(expression.formula.terms, is_long_run)) {
     return read_only_space(frame);
   }
-  // A row's last pass makes room for the other rows.
+  // A row's last pass makes room for the other rows. Narrow loads share their lines with the next
+  // ones, and so only gain where many rows are under way.
   const Instruction& instruction = frame.instruction(load);
-  if (instruction.count * bytes_of(instruction.dtype) == kMaxRunBytes &&
+  if ((instruction.count * bytes_of(instruction.dtype) == kMaxRunBytes ||
+       frame.stage.resident_blocks >= 4) &&
       is_loaded_before(frame, load) && !is_loaded_after(frame, load) &&
       first_run_bytes(frame, load) > 0) {
     return frame.starts_early ? "global.cs" : "global.cs.nc";

@@ -22,6 +22,18 @@ double least_volume(const Nest& nest, AxisSet axes) {
   return volume;
 }
 
+/// Whether it has loops or exchanges over many elements. Their gathers need the first-level cache.
+bool sorts_or_searches_much(const Nest& nest) {
+  constexpr double kManyElements = 1 << 15;
+  const AxisSet spanned = nest.outputs[0].axes;
+  for (AxisId axis = 0; axis < nest.axes.size(); ++axis) {
+    const AxisRole role = nest.axes[axis].role;
+    if (role == AxisRole::step || (role == AxisRole::inner && (spanned & axis_bit(axis)) != 0))
+      return least_volume(nest, spanned) >= kManyElements;
+  }
+  return false;
+}
+
 /// Prefetches this block's share of the memory from a load's first element to its last, if the
 /// load reads at least half of that. The second-level cache is coherent, so it does not matter
 /// whether an earlier kernel is still writing there.
@@ -86,6 +98,7 @@ bool starts_early(const Kernel& kernel, const Stage& stage, int architecture) {
       least_volume(nest, ~AxisSet{0}) > kMostWork) {
     return false;
   }
+  if (sorts_or_searches_much(nest)) return false;
   const auto is_small = [&](AxisSet axes, DType dtype) {
     return least_volume(nest, axes) * static_cast<double>(size_of(dtype)) <= kMostBytes;
   };
