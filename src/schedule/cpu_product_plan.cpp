@@ -194,7 +194,9 @@ class Planner {
     // more columns, unless there are none, or they may lie nearly a multiple of a page apart and so
     // share one set of the cache. It then takes the next chain, which main memory does not follow.
     const Parameter depth = analysis_.range(row_);
-    const bool waits = tile_rows <= 2 && profile_.lanes == 8 && !replays_;
+    // The processor itself overlaps the shortest chains.
+    const bool waits = tile_rows <= 2 && profile_.lanes == 8 && !replays_ &&
+                       (depth.most > 32 || !exceeds(2 * kLastLevelBytes));
     const bool collides = depth.least > kDotChain && ((depth.most * size_) + 32) % 4096 <= 64;
     const int64_t vectors = ceil_quotient(analysis_.typical(plan_.lead), profile_.lanes);
     const bool is_wide = waits && !collides && (vectors % 2 == 0 || vectors > 6);
