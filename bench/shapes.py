@@ -1,5 +1,7 @@
 """The sizes at which each workload is timed."""
 
+import math
+
 Size = tuple[int, ...]
 
 # Beside the usual one. "short" and "long" are the rows, "smaller" is a tenth of the work.
@@ -83,6 +85,21 @@ _POWERS: dict[str, Size] = {
 }
 
 
+_SHORT = 16
+
+
+def _is_prime(number: int) -> bool:
+    return all(number % divisor for divisor in range(2, math.isqrt(number) + 1))
+
+
+def _divided(extent: int, divisor: int) -> int:
+    """An odd extent stays odd, and a prime one prime."""
+    smaller = max(extent // divisor, 1) | extent % 2
+    while _is_prime(extent) and not _is_prime(smaller):
+        smaller -= 2
+    return smaller
+
+
 def sizes(gpu: bool, shrink: int, shape: str) -> dict[str, Size]:
     """A CPU gets a sixteenth of the elements, and products of about 1024^3."""
     factor = shrink if gpu else 4 * shrink
@@ -91,10 +108,13 @@ def sizes(gpu: bool, shrink: int, shape: str) -> dict[str, Size]:
     def shrunk(name: str) -> Size:
         text = _SIZES["matmul_f32" if name == "matmul_bf16" and not gpu else name].split()[column]
         full = [int(extent) for extent in text.split("x")]
-        powers = _POWERS.get(name, (2,) + (0,) * (len(full) - 1))
+        powers = list(_POWERS.get(name, (2,) + (0,) * (len(full) - 1)))
+        # A short axis is the point of its shape, so the longest one shrinks in its place.
+        for axis, extent in enumerate(full):
+            if extent <= _SHORT and len(full) == 2:
+                powers[axis], powers[1 - axis] = 0, 2
         return tuple(
-            max(extent // factor**power, min(extent, 3 if name == "stencil" else 1))
-            for extent, power in zip(full, powers, strict=True)
+            _divided(extent, factor**power) for extent, power in zip(full, powers, strict=True)
         )
 
     return {name: shrunk(name) for name in _SIZES}
