@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
@@ -81,35 +82,36 @@ double work_of(const Nest& nest) {
   return work;
 }
 
-/// The large products on tensor cores that a plan repeats, as the layers of a model do. Their tiles
-/// fill the device only if they are chosen for the very sizes. A convolution need not be repeated:
-/// with its divisors unknown, it would load an element at a time.
-std::unordered_set<Nest, HashNest> repeated_products(std::span<const Fusion> fusions,
-                                                     const Profile& profile) {
-  constexpr double kLeastWork = 1 << 28;
-  constexpr int kLeastRepeats = 4;
-  std::unordered_set<Nest, HashNest> repeated;
-  if (!profile.tensor_cores) return repeated;
-  std::unordered_map<Nest, int, HashNest> counts;
-  for (const Fusion& fusion : fusions) {
-    const Nest& nest = fusion.nest;
-    const auto is_on_cores = [](const Expression& each) {
-      return each.kind == ExpressionKind::dot && each.tier != Tier::exact;
-    };
-    if (work_of(nest) >= kLeastWork && std::ranges::any_of(nest.expressions, is_on_cores) &&
-        (!nest.quotients.empty() || ++counts[nest] == kLeastRepeats)) {
-      repeated.insert(nest);
-    }
-  }
-  return repeated;
+/// How often a plan must have the Nest for it to deserve a kernel of its very sizes, if ever.
+///
+/// A product's tiles fill a GPU only if they are chosen for those. And where indices divide, as a
+/// convolution's do, unknown divisors would cost a division and a load for each element.
+std::optional<int> uses_worth_fitting(const Nest& nest, const Profile& profile) {
+  constexpr double kCpuWork = 1 << 24;
+  constexpr double kRepeatedWork = 1 << 28;
+  constexpr double kLoneWork = 1U << 31;
+  constexpr int kLayers = 4;
+  const double work = work_of(nest);
+  const bool divides = !nest.quotients.empty();
+  const auto dots = std::ranges::count(nest.expressions, ExpressionKind::dot, &Expression::kind);
+  if (profile.target == Target::cpu && dots == 1 && divides && work >= kCpuWork) return 1;
+  if (profile.target != Target::cuda || work < kRepeatedWork) return std::nullopt;
+  if (divides || (dots > 0 && work >= kLoneWork)) return 1;
+  const bool is_on_cores = std::ranges::any_of(nest.expressions, [](const Expression& each) {
+    return each.kind == ExpressionKind::dot && each.tier != Tier::exact;
+  });
+  return is_on_cores ? std::optional(kLayers) : std::nullopt;
 }
 
-/// Whether it is a large product whose indices divide, as those of a convolution do. A CPU reads
-/// windows in place only if it knows how long their runs are.
-bool reads_many_windows(const Nest& nest, const Profile& profile) {
-  constexpr double kLeastWork = 1 << 24;
-  return profile.target == Target::cpu && !nest.quotients.empty() && work_of(nest) >= kLeastWork &&
-         std::ranges::count(nest.expressions, ExpressionKind::dot, &Expression::kind) == 1;
+std::unordered_set<Nest, HashNest> worth_fitting(std::span<const Fusion> fusions,
+                                                 const Profile& profile) {
+  std::unordered_set<Nest, HashNest> found;
+  std::unordered_map<Nest, int, HashNest> counts;
+  for (const Fusion& fusion : fusions) {
+    const std::optional<int> uses = uses_worth_fitting(fusion.nest, profile);
+    if (uses && ++counts[fusion.nest] == *uses) found.insert(fusion.nest);
+  }
+  return found;
 }
 
 }  // namespace
@@ -166,10 +168,9 @@ Kernels KernelCache::kernels_for(std::span<const Fusion> fusions) {
   Kernels kernels;
   std::vector<Job> jobs;
   std::unordered_set<const Member*> missing;
-  const auto repeated = repeated_products(fusions, backend_.profile());
+  const auto fitted = worth_fitting(fusions, backend_.profile());
   for (const Fusion& fusion : fusions) {
-    const bool wants_fit = (!repeated.empty() && repeated.contains(fusion.nest)) ||
-                           reads_many_windows(fusion.nest, backend_.profile());
+    const bool wants_fit = !fitted.empty() && fitted.contains(fusion.nest);
     const std::shared_ptr<Member> member = member_for(fusion.nest, wants_fit);
     if (!member->is_ready && missing.insert(member.get()).second) {
       jobs.push_back({member.get(), &fusion.nest, &profile_for(fusion.nest)});
