@@ -44,6 +44,8 @@ struct Tiling {
   Block block;
   bool splits = false;
   double time = 0;  ///< In products of one multiprocessor.
+  double tiles = 0;
+  bool in_cluster = false;  ///< Two blocks share the columns' factor.
 };
 
 /// Costs are in products: moving a row of a factor takes `edge` for each step, and finishing an
@@ -66,18 +68,34 @@ Tiling tile_by(const Analysis& analysis, AxisId rows, AxisId columns, Block bloc
   const double split = std::ceil(tiles * depth / kDotSegment / analysis.profile.units) *
                        kDotSegment * step * kSplitCost;
   const bool splits = depth > kDotSegment && split < whole;
-  return {block, splits, splits ? split : whole};
+  return {block, splits, splits ? split : whole, tiles};
 }
 
-Tiling tile_for_cores(const Analysis& analysis, AxisId rows, AxisId columns) {
+Tiling tile_for_cores(const Analysis& analysis, const Factor& rows, const Factor& columns) {
   constexpr double kEdgeCost = 96;
   constexpr double kFinishCost = 256;
   constexpr std::array<Block, 7> kBlocks{
       {{1, 0, 8}, {1, 1, 7}, {1, 0, 7}, {1, 1, 6}, {0, 0, 7}, {0, 0, 6}, {0, 1, 6}}};
-  std::array<Tiling, kBlocks.size()> tilings;
-  std::ranges::transform(kBlocks, tilings.begin(), [&](Block block) {
-    return tile_by(analysis, rows, columns, block, kEdgeCost, kFinishCost);
-  });
+  // Outside a cluster, so large a tile for one warpgroup would ask too much of the cache.
+  constexpr Block kLargeAlone{0, 1, 7};
+  constexpr double kLargeAloneCost = 1.03;
+  const AxisId depth = analysis.row;
+  const auto tiling_by = [&](Block block, int64_t least_shared_depth) {
+    Tiling tiling = tile_by(analysis, rows.axis, columns.axis, block, kEdgeCost, kFinishCost);
+    tiling.in_cluster = analysis.typical(depth) >= least_shared_depth &&
+                        analysis.range(rows.axis).divisor % (2 * block.rows()) == 0 &&
+                        tiling.tiles > analysis.profile.units && is_fetched(analysis, columns);
+    return tiling;
+  };
+  std::vector<Tiling> tilings;
+  tilings.reserve(kBlocks.size() + 1);
+  for (const Block block : kBlocks) tilings.push_back(tiling_by(block, kLongDepth));
+  Tiling alone = tiling_by(kLargeAlone, kShortDepth + 1);
+  alone.time *= kLargeAloneCost;
+  if (alone.in_cluster && !alone.splits && is_fetched(analysis, rows) &&
+      analysis.element_bytes(rows.expression) == 2) {
+    tilings.push_back(alone);
+  }
   if (analysis.knobs.tile != 0) return tilings.at((analysis.knobs.tile - 1) % tilings.size());
   return std::ranges::min(tilings, {}, &Tiling::time);
 }
@@ -211,7 +229,7 @@ void generate_on_cores(const Analysis& analysis, const Product& product, Kernel&
   const Factor& rows = swaps ? product.columns() : product.rows();
   const Factor& columns = swaps ? product.rows() : product.columns();
   const bool in_registers = needs_threads(rows);
-  const auto [block, splits, time] = tile_for_cores(analysis, rows.axis, columns.axis);
+  const auto [block, splits, time, tiles, in_cluster] = tile_for_cores(analysis, rows, columns);
   const int64_t step = kSwizzleBytes / analysis.element_bytes(rows.expression);
 
   Layout layout(analysis);
@@ -219,10 +237,6 @@ void generate_on_cores(const Analysis& analysis, const Product& product, Kernel&
   layout.add_digits(rows.axis, std::vector<Variable>(block.register_bits));
   layout.add_digits(rows.axis, std::vector(block.group_bits, Variable{warp, 2, 2}));
   lay_out_fragment_columns(layout, columns.axis, block.column_bits);
-  const bool in_cluster = analysis.typical(depth) >= kLongDepth &&
-                          analysis.range(rows.axis).divisor % (2 * block.rows()) == 0 &&
-                          layout.parallel_tiles() > analysis.profile.units &&
-                          is_fetched(analysis, columns);
   if (in_cluster) layout.add_bits(rows.axis, cluster, 1);
   lay_out_chain(layout, analysis.nest, product.dot, {.registers = step, .on_cores = true});
   complete(analysis, rows.axis, splits, layout);

@@ -28,7 +28,11 @@ int64_t Queues::blocks_sharing(uint32_t region) const {
   return frame_.kernel.regions[region].space == Space::cluster ? frame_.launch.cluster : 1;
 }
 
-Operand Queues::is_first_thread() { return code_.compare("eq.b", Width::b32, code_.thread(), "0"); }
+Operand Queues::address_of(const TensorMap& map) {
+  const Operand parameters =
+      code_.pure(Width::b64, "cvta.param.u64", {code_.copy(Width::b64, "slots")});
+  return code_.pure(Width::b64, "add.s64", {parameters, immediate(map.offset)});
+}
 
 Operand Queues::is_fetching_warp() {
   if (is_alone_) return kAlways;
@@ -52,9 +56,13 @@ void Queues::by_one_thread(const std::function<void(const Operand&)>& emit) {
 void Queues::initialize() {
   const auto set_up = [&](int64_t offset, int64_t arrivals) {
     const Address barrier{code_.shared_base(), offset};
-    code_.emit("mbarrier.init.shared::cta.b64", {barrier.text(), immediate(arrivals)},
-               is_first_thread());
+    code_.emit("mbarrier.init.shared::cta.b64", {barrier.text(), immediate(arrivals)});
   };
+  const Operand done = code_.label();
+  code_.emit("bra", {done}, code_.compare("ne.b", Width::b32, code_.thread(), "0"));
+  code_.open_scope();
+  for (const TensorMap& map : frame_.launch.maps)
+    code_.emit("prefetch.tensormap", {Address{address_of(map)}.text()});
   const int64_t warps = geometry(frame_.stage, VariableKind::warp);
   for (const auto& [region, queue] : queues_) {
     for (int slot = 0; slot < frame_.kernel.regions[region].depth; ++slot) {
@@ -63,6 +71,8 @@ void Queues::initialize() {
       set_up(full + kToFree, warps * blocks_sharing(region));
     }
   }
+  code_.close_scope();
+  code_.place(done);
   code_.emit("fence.mbarrier_init.release.cluster", {});
 }
 
@@ -134,9 +144,7 @@ void Queues::acquire(ValueId id) {
 void Queues::fetch(ValueId id) {
   const Instruction& fetch = frame_.instruction(id);
   const TensorMap& map = *std::ranges::find(frame_.launch.maps, id, &TensorMap::fetch);
-  const Operand parameters =
-      code_.pure(Width::b64, "cvta.param.u64", {code_.copy(Width::b64, "slots")});
-  const Operand described = code_.pure(Width::b64, "add.s64", {parameters, immediate(map.offset)});
+  const Operand described = address_of(map);
   const int64_t blocks = blocks_sharing(fetch.slot);
   const FetchedArray& array = map.array;
   const std::string opcode = fmt::format(

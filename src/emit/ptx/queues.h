@@ -47,7 +47,7 @@ class Queues {
 
   Queue& queue_of(ValueId id) { return queues_.at(frame_.instruction(id).slot); }
   [[nodiscard]] int64_t blocks_sharing(uint32_t region) const;
-  Operand is_first_thread();
+  Operand address_of(const TensorMap& map);
   Operand is_fetching_warp();
   void by_one_thread(const std::function<void(const Operand&)>& emit);
   void take_slot(ValueId id);
