@@ -1,10 +1,7 @@
 #include "emit/ptx/indices.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
-
-#include "emit/reciprocal.h"
 
 namespace samebits::ptx {
 namespace {
@@ -131,7 +128,9 @@ Offset Indices::cell(const Region& region, std::span<const Affine> cell, Width w
       sum.constant += sequence.constant % extent * stride;
     } else {
       const Operand slot =
-          code_.pure(width_, sized("rem.u", width_), {total(sequence), immediate(extent, width_)});
+          width_ == Width::b32
+              ? code_.remainder(total(sequence), immediate(extent))
+              : code_.pure(width_, "rem.u64", {total(sequence), immediate(extent)});
       sum.products.push_back({resize(slot, width_, width), immediate(stride, width)});
       sum.products_divisor = common_power_of_two(0, stride);
     }
@@ -335,15 +334,7 @@ Operand Indices::divide(const Operand& dividend, Size divisor) {
   if (!divisor.is_constant() || divisor.value < 1 || width_ != Width::b32) {
     return code_.pure(width_, sized("div.u", width_), {dividend, size(divisor, width_)});
   }
-  // The assembler would divide in floats. Below 2^31, a reciprocal of 32 bits is exact.
-  const auto value = static_cast<uint64_t>(divisor.value);
-  const auto bits = static_cast<int>(std::bit_width(value - 1));
-  if (std::has_single_bit(value)) return code_.pure(width_, "shr.u32", {dividend, immediate(bits)});
-  const Reciprocal<int64_t> reciprocal(
-      divisor.value, bits, [](uint64_t number) { return static_cast<int64_t>(number); });
-  return code_.pure(width_, "shr.u32",
-                    {code_.pure(width_, "mul.hi.u32", {dividend, immediate(reciprocal.multiplier)}),
-                     immediate(reciprocal.shift)});
+  return code_.quotient(dividend, immediate(divisor.value));
 }
 
 /// Adds up from what changes least to what changes most, so that leading sums are shared between

@@ -167,20 +167,22 @@ void emit_bound(Frame& frame, ValueId id) {
 
 std::vector<bool> only_computed_with(const Stage& stage) {
   std::vector<bool> result(stage.instructions.size(), true);
-  for (const Instruction& reader : stage.instructions) {
-    const bool compares = reader.dtype == DType::bool_ && reader.operation != Operation::select;
-    if (reader.opcode == Opcode::map &&
-        (compares || is_float_arithmetic(reader.operation, reader.dtype))) {
-      // ptxas takes the result of `abs` to be at least zero, even if it is NaN.
-      const bool orders =
-          reader.operation == Operation::less || reader.operation == Operation::less_equal;
-      for (const ValueId operand : std::span(reader.operands).first(orders ? 2 : 0)) {
-        if (stage.instructions[operand].operation == Operation::absolute) result[operand] = false;
-      }
-      continue;
-    }
+  // ptxas takes the result of `abs` to be at least zero, even if it is NaN.
+  std::vector<bool> is_ordered(stage.instructions.size());
+  for (ValueId id = stage.instructions.size(); id-- > 0;) {
+    const Instruction& reader = stage.instructions[id];
+    const Operation operation = reader.operation;
+    if (is_ordered[id] && operation == Operation::absolute) result[id] = false;
+    const bool negates = operation == Operation::negate && result[id];
+    const bool compares = reader.dtype == DType::bool_ && operation != Operation::select;
+    const bool computes = reader.opcode == Opcode::map &&
+                          (negates || compares || is_float_arithmetic(operation, reader.dtype));
+    const bool orders = operation == Operation::less || operation == Operation::less_equal ||
+                        (negates && is_ordered[id]);
     for (const ValueId operand : reader.operands) {
-      if (operand != kNone) result[operand] = false;
+      if (operand == kNone) continue;
+      result[operand] = result[operand] && computes;
+      is_ordered[operand] = is_ordered[operand] || orders;
     }
   }
   return result;
