@@ -30,6 +30,7 @@ constexpr int kMaxQuotients = 48;
 constexpr int kMaxLoops = 8;  ///< Besides those nested in the last.
 /// Tensor cores outrun any arithmetic on a factor that they use this often.
 constexpr int64_t kHighReuse = 128;
+constexpr int64_t kTileRows = 128;
 /// Below this many elements, a launch costs more than repeated arithmetic.
 constexpr int64_t kSmallWork = int64_t{1} << 16;
 
@@ -354,10 +355,13 @@ class Grower {
     const int64_t work = places_.volume(demand.context.axes & ~idle);
     const bool broadcast = element_count(graph_.shape_of(id)) < work;
     if (demand.context.under_dot && broadcast) {
-      if (demand.context.under_tensor_dot &&
-          work / element_count(graph_.shape_of(id)) >= kHighReuse) {
-        return false;
+      const int64_t reuse = work / element_count(graph_.shape_of(id));
+      // The producer of a decay's only step has time to compute a factor that one tile reads.
+      if (demand.context.under_tensor_dot && axes_.nests() && profile_.warpgroups &&
+          reuse <= kTileRows && places_.volume(axes_.row()) == 1) {
+        return cone.is_cheap();
       }
+      if (demand.context.under_tensor_dot && reuse >= kHighReuse) return false;
       return widens || (cone.is_cheap() && cone.operations <= 2 && cone.reads <= 1);
     }
     // What a decay nests is too large to store, even if another kernel needs it too.

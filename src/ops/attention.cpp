@@ -229,7 +229,7 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
                   axes.view(fading, spread, {axes.at(0), axes.at(2)}), 2);
   const Word result =
       weighted * axes.view(select(total == 0, 0, 1 / total), {rows, features}, {axes.at(0)});
-  return select(is_finite(result), result, kNan);
+  return fma(result, 0, result);  // Turns infinities into NaN.
 }
 
 Array ops::end_attention(const Word& result, DType dtype, Marks marks) {

@@ -47,14 +47,29 @@ bool suits_queues(const Analysis& analysis, const Nesting& nesting, const InnerF
          analysis.depends(factors.of_block, nesting.block) && analysis.depends(last, nesting.block);
 }
 
-/// With a `queue`, its next tile is awaited before the dot and released after it.
+/// Computes the decays' terms and factors that do not vary with the columns.
+void compute_for_rows(StageBuilder& builder, AxisId columns, const Point& point) {
+  const std::vector<Expression>& expressions = builder.analysis.nest.expressions;
+  for (const ExpressionId decay : builder.analysis.row_folds()) {
+    if (expressions[decay].kind != ExpressionKind::decay) continue;
+    for (const ExpressionId part : std::span(expressions[decay].operands).first(2)) {
+      if (!builder.analysis.depends(part, columns)) builder.value(part, point);
+    }
+  }
+}
+
+/// With a `queue`, its next tile is awaited before the dot and released after it. The rows' own
+/// arithmetic runs beside the dot whose left factor is in registers.
 void give_recipe(StageBuilder& builder, ExpressionId dot, const Side& rows, const Side& columns,
                  Queue* queue) {
   builder.recipes[dot] = [=, &builder](const Point& point) {
     const Digits& digits = builder.layout.digits[builder.analysis.nest.expressions[dot].axis];
+    const auto meanwhile = [&] {
+      if (queue != nullptr && !rows.in_memory) compute_for_rows(builder, columns.axis, point);
+    };
     if (queue != nullptr) queue->pass(point);
-    const ValueId total =
-        contract(builder, dot, digits, point, on_tensor_cores(builder, digits, rows, columns));
+    const ValueId total = contract(builder, dot, digits, point,
+                                   on_tensor_cores(builder, digits, rows, columns, meanwhile));
     if (queue != nullptr) queue->release();
     return builder.finish(total, dot);
   };
@@ -62,18 +77,11 @@ void give_recipe(StageBuilder& builder, ExpressionId dot, const Side& rows, cons
 
 void run(StageBuilder& builder, const Nesting& nesting) {
   widen_stores(builder, nesting.columns);
-  // All other arithmetic comes before the outer dot, so that little lies between it and the next
-  // inner one. A warp that waits for its turn to compute would leave the tensor cores idle.
+  // The outer dot's left factor is ready before its right one is awaited.
   const auto prepare = [&](ExpressionId fold, const Point& point) {
     if (fold != nesting.outer) return;
-    const std::vector<Expression>& expressions = builder.analysis.nest.expressions;
-    for (const ExpressionId decay : builder.analysis.row_folds()) {
-      if (expressions[decay].kind != ExpressionKind::decay) continue;
-      for (const ExpressionId part : std::span(expressions[decay].operands).first(2)) {
-        if (!builder.analysis.depends(part, nesting.columns)) builder.value(part, point);
-      }
-    }
-    builder.value(expressions[fold].operands[0], point);
+    if (!builder.stage.persistent) compute_for_rows(builder, nesting.columns, point);
+    builder.value(builder.analysis.nest.expressions[fold].operands[0], point);
   };
   run_decays(builder, prepare, [] {});
 }

@@ -4,6 +4,25 @@
 #include <utility>
 
 namespace samebits::scheduling {
+namespace {
+
+/// The longest run along the axis, up to `limit`, that all the loads behind the expression allow.
+int64_t common_run(const Analysis& analysis, ExpressionId source, AxisId axis, int64_t limit) {
+  std::vector<bool> is_needed(source + 1);
+  is_needed[source] = true;
+  for (ExpressionId id = source + 1; id-- > 0;) {
+    const Expression& expression = analysis.nest.expressions[id];
+    if (!is_needed[id]) continue;
+    if (expression.kind == ExpressionKind::load && analysis.depends(id, axis))
+      limit = analysis.run_length(analysis.access_of(id), axis, limit);
+    for (const ExpressionId operand : expression.operands) {
+      if (operand != kNone) is_needed[operand] = true;
+    }
+  }
+  return analysis.reads_along(source, axis) ? limit : 1;
+}
+
+}  // namespace
 
 Filling::Filling(StageBuilder& builder, ExpressionId dot, ExpressionId source, TileSide inner,
                  TileSide outer, int warp_bits)
@@ -11,8 +30,8 @@ Filling::Filling(StageBuilder& builder, ExpressionId dot, ExpressionId source, T
   constexpr int64_t kVectorBytes = 16;
   const Analysis& analysis = builder.analysis;
   const int64_t vector = kVectorBytes / analysis.element_bytes(source);
-  const int64_t run =
-      is_plain_load() ? analysis.run_length(analysis.access_of(source), inner.axis, vector) : 1;
+  const bool in_runs = is_plain_load() || analysis.profile.target == Target::cuda;
+  const int64_t run = in_runs ? common_run(analysis, source, inner.axis, vector) : 1;
   Digits parts(bits_for(run));
   for (int bit = 0; bit < bits_for(analysis.profile.lanes); ++bit)
     parts.push_back({.kind = VariableKind::lane, .bit = bit});
@@ -62,7 +81,7 @@ void Filling::fill(uint32_t region, const Point& point, std::vector<Affine> cell
       return;
     }
   }
-  builder_.write(region, builder_.pad(builder_.value(source_, point), dot_, point[depth]),
+  builder_.write(region, builder_.padded(builder_.value(source_, point), source_, dot_, point),
                  std::move(cell));
 }
 

@@ -135,9 +135,10 @@ void lay_out_fragment_columns(Layout& layout, AxisId axis, int bits) {
   layout.add_digits(axis, fragment_shapes({.by_warpgroup = true, .column_bits = bits})[2].columns);
 }
 
-Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side rows, Side columns) {
-  return [&builder, depth, rows = std::move(rows), columns = std::move(columns)](
-             Instruction multiply, const Point& point) {
+Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side rows, Side columns,
+                             std::function<void()> meanwhile) {
+  return [&builder, depth, rows = std::move(rows), columns = std::move(columns),
+          meanwhile = std::move(meanwhile)](Instruction multiply, const Point& point) {
     const std::vector<Expression>& expressions = builder.analysis.nest.expressions;
     const Expression& dot = expressions[multiply.expression];
     const auto digits_of = [&](AxisId axis) {
@@ -165,6 +166,7 @@ Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side ro
     multiply.operands[1] = rows.source(at_left);
     multiply.operands[2] = columns.source(at_right);
     builder.append(std::move(multiply));
+    if (meanwhile) meanwhile();
     if (columns.in_memory) builder.append({.opcode = Opcode::retire});
   };
 }

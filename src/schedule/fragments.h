@@ -17,8 +17,10 @@ struct Side {
   bool in_memory = false;  ///< The source gives a `matrix`.
 };
 
-/// `depth` are the digits of the contracted axis. A warpgroup's multiplication retires at once.
-Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side rows, Side columns);
+/// `depth` are the digits of the contracted axis. A warpgroup's multiplication retires after
+/// `meanwhile`.
+Accumulation on_tensor_cores(StageBuilder& builder, const Digits& depth, Side rows, Side columns,
+                             std::function<void()> meanwhile = {});
 
 /// Makes lanes trade elements before a store, so that each instruction writes whole sectors.
 void widen_stores(StageBuilder& builder, AxisId columns);

@@ -42,16 +42,17 @@ def tier(request):
 
 @pytest.fixture
 def assemble(tmp_path):
-    """A function that requires ptxas to take some PTX for an architecture."""
+    """A function that requires ptxas to take some PTX for an architecture. It gives the report."""
     ptxas = os.environ.get("PTXAS") or shutil.which("ptxas")
     if ptxas is None:
         pytest.skip("no ptxas on PATH or in $PTXAS")
 
-    def run(source, architecture):
+    def run(source, architecture, level="-O0"):
         (tmp_path / "kernel.ptx").write_text(source)
-        command = [ptxas, f"-arch={architecture}", "-O0", "kernel.ptx", "-o", "kernel.cubin"]
+        command = [ptxas, f"-arch={architecture}", level, "-v", "kernel.ptx", "-o", "kernel.cubin"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert result.returncode == 0, result.stderr + source
+        return result.stderr
 
     return run
 

@@ -56,10 +56,12 @@ def test_large_scores_do_not_overflow(device, tier):
     assert_is_attention(tier, q, k, v, np.linspace(-200, 200, 400, dtype=np.float32))
 
 
-@pytest.mark.parametrize("dtype", NARROW_FLOATS)
-def test_special_values_follow_the_recurrence(device, tier, dtype):
-    q, k, v = operands(dtype, 40, 140, kind="rare")
-    for mask, causal in [(None, False), (None, True), (MASKS["pairs"](40, 140), False)]:
+@pytest.mark.parametrize(
+    ("dtype", "keys"), [*((each, 140) for each in NARROW_FLOATS), ("bfloat16", 70)]
+)
+def test_special_values_follow_the_recurrence(device, tier, dtype, keys):
+    q, k, v = operands(dtype, 40, keys, kind="rare")
+    for mask, causal in [(None, False), (None, True), (MASKS["pairs"](40, keys), False)]:
         expected = attention_by_blocks(q, k, v, mask, causal, tier=tier)
         assert_same_bits(sb.nn.attention(q, k, v, mask, causal), expected)
 

@@ -180,6 +180,23 @@ def test_a_gpu_finds_the_extreme_of_a_row_that_is_not_aligned_in_its_vectors(ass
             np.testing.assert_array_equal(found, inner_extremes(x)[side])
 
 
+def source_of_odd_softmax():
+    x = sb.zeros((4000, 1023), dtype=sb.bfloat16, device=GPU)
+    return sb.explain(sb.nn.softmax, x).kernels[0].source
+
+
+def test_a_gpu_stores_rows_that_are_not_aligned_in_whole_sectors(assemble):
+    source = in_new_process(source_of_odd_softmax)
+    assert source.count("st.global.u16") == source.count("ld.global") + 1
+    assemble(source, "sm_90")
+    draw = np.random.default_rng(0)
+    for device, length in itertools.product(gpus(), (127, 129, 1023, 1057, 4099)):
+        for dtype in (np.uint8, np.int16, np.float32):
+            x = draw.integers(0, 100, (3001, length)).astype(dtype)
+            for function in (lambda x: x + x[0], lambda x: x.max(1, keepdims=True) - x):
+                np.testing.assert_array_equal(run(function, [x], device), function(x))
+
+
 def softmax_forms_and_digests():
     """The second length is a parameter."""
     outcomes = []

@@ -1,5 +1,6 @@
 """The tensor tier: its arithmetic, its schedules, and the probe of a GPU's tensor cores."""
 
+import operator
 import os
 import random
 import warnings
@@ -138,6 +139,12 @@ QUEUED = {
         "tensor", "bfloat16", attend, [(2, 150, 8)] * 3, [(30, 1201, 64)] * 3,
         "cp.async.bulk.tensor",
     ),
+    "few keys": (
+        "tensor", "bfloat16", attend, [(2, 60, 64)] * 3, [(300, 60, 128)] * 3, "st.shared.v4",
+    ),
+    "teams in a cluster": (
+        "tensor", "bfloat16", sb.matmul, None, [(8192, 520), (520, 760)], "multicast",
+    ),
 }  # fmt: skip
 
 
@@ -262,3 +269,27 @@ def test_the_widest_tile_of_fragments_passes_the_checker_at_any_alignment(column
     )
     with sb.math("tensor"):
         assert sb.explain(sb.matmul, a, b).kernels[0].name.startswith("product_fragments")
+
+
+def source_on_hopper(function, *shapes):
+    with sb.math("tensor"):
+        arrays = [sb.zeros(shape, dtype=sb.bfloat16, device="_sim:sm_90") for shape in shapes]
+        return sb.explain(function, *arrays).kernels[-1].source
+
+
+def test_a_large_product_has_a_kernel_for_its_very_sizes():
+    source_on_hopper(sb.matmul, (4000, 1024), (1024, 4000))
+    shapes = (8192, 520), (520, 760)
+    source = source_on_hopper(sb.matmul, *shapes)
+    assert "multicast" in source
+    assert source == in_new_process(source_on_hopper, operator.matmul, *shapes)
+
+
+def test_attention_issues_a_product_before_it_ends_the_last_block(assemble):
+    source = source_on_hopper(attend, *[(40, 1024, 128)] * 3)
+    # The first block and the others each have their own product of queries and keys.
+    assert source.count("wgmma.commit_group") == 3
+    report = assemble(source, "sm_90a", "-O3")
+    assert "wgmma" not in report
+    assert "warpgroup.wait" not in report
+    assert " 0 bytes spill stores" in report

@@ -11,6 +11,8 @@
 #include "emit/ptx/overlap.h"
 #include "emit/ptx/pairs.h"
 #include "emit/ptx/queues.h"
+#include "emit/ptx/rotation.h"
+#include "emit/ptx/skew.h"
 #include "emit/ptx/values.h"
 
 namespace samebits::ptx {
@@ -42,6 +44,9 @@ Epilogue epilogue_of(Frame& frame) {
          opcode == Opcode::exchange ? next.variables : run_variables(next)) {
       std::erase(free, variable);
     }
+    if (opcode != Opcode::store) continue;
+    for (const VariableId variable : skewed_runs(frame, epilogue.first - 1))
+      std::erase(free, variable);
   }
   // Loads should all be under way before the first is needed, unless a product made the tile.
   const auto multiplies = [](const Instruction& each) {
@@ -106,6 +111,7 @@ class StageEmitter {
         queues_(frame_),
         folds_(frame_, tickets_, queues_),
         pairs_(frame_),
+        rotation_(frame_),
         needs_canonical_nan_(needs_canonical_nan(kernel, frame_.stage)),
         only_computed_with_(only_computed_with(frame_.stage)) {}
 
@@ -134,6 +140,14 @@ class StageEmitter {
     // A block may write to another only once that has started, and must outlive such writes.
     const ValueId meeting = first_use_of_cluster();
     if (meeting != kNone) frame_.code.emit("barrier.cluster.arrive.relaxed.aligned", {});
+    const auto emit_one = [&](ValueId id) {
+      if (!runs[id]) return;
+      if (work_ == Work::consuming) queues_.turns.reach(id, Moment::before);
+      emit(id, runs);
+      if (work_ == Work::consuming) queues_.turns.reach(id, Moment::after);
+      if (frame_.instruction(id).opcode == Opcode::end) queues_.drain();
+      if (needs_canonical_nan_[id]) canonicalize_value(id);
+    };
     const auto emit_range = [&](ValueId from, ValueId end) {
       for (ValueId id = from; id < end; ++id) {
         if (id == meeting) frame_.code.emit("barrier.cluster.wait.aligned", {});
@@ -142,13 +156,11 @@ class StageEmitter {
             frame_.instruction(id).opcode == Opcode::end ? folds_.start_tail() : kNone;
         if (again != kNone) {
           id = again;
-          continue;
+        } else if (work_ == Work::consuming) {
+          id = rotation_.emit_from(id, emit_one);
+        } else {
+          emit_one(id);
         }
-        if (work_ == Work::consuming) queues_.turns.reach(id, Moment::before);
-        emit(id, runs);
-        if (work_ == Work::consuming) queues_.turns.reach(id, Moment::after);
-        if (frame_.instruction(id).opcode == Opcode::end) queues_.drain();
-        if (needs_canonical_nan_[id]) canonicalize_value(id);
       }
     };
     const bool can_fault =
@@ -263,7 +275,7 @@ class StageEmitter {
   /// The producer keeps the registers that its kind of filling needs, and leaves the rest.
   void share_out_registers(Role role) {
     constexpr int64_t kRegisterFile = 65536;
-    constexpr int64_t kMostRegisters = 232;
+    constexpr int64_t kMostRegisters = 240;
     const int64_t threads = frame_.launch.threads;
     const int64_t each = kRegisterFile / (threads * std::max(frame_.stage.resident_blocks, 1)) & -8;
     const auto& instructions = frame_.stage.instructions;
@@ -272,7 +284,10 @@ class StageEmitter {
     };
     // Each row that a thread copies keeps its divisions' results.
     const bool divides = count(Opcode::decay) == 0 && !frame_.kernel.nest.quotients.empty();
-    const int64_t kept = queues_.only_fetches() ? 40 : (divides ? 152 : 56);
+    // Without a row to fold, the consumers keep little between their products.
+    const bool loops = count(Opcode::decay) == 0 || rotation_.rotates();
+    const int64_t kept = queues_.only_fetches() ? (rotation_.rotates() ? 24 : 40)
+                                                : (divides ? 152 : (loops ? 56 : 88));
     if (frame_.stage.resident_blocks == 0 || each >= kMostRegisters || each <= kept) return;
     const int64_t gained =
         ((each * threads) - (kept * kGroupThreads)) / (threads - kGroupThreads) & -8;
@@ -394,7 +409,9 @@ class StageEmitter {
         if (!pairs_.emit(id)) emit_map(frame_, id, only_computed_with_[id]);
         break;
       case Opcode::load: emit_load(frame_, id); break;
-      case Opcode::store: emit_store(frame_, id); break;
+      case Opcode::store:
+        if (!emit_skewed_store(frame_, id)) emit_store(frame_, id);
+        break;
       case Opcode::reduce: folds_.reduce(id); break;
       case Opcode::accumulator: folds_.accumulator(id); break;
       case Opcode::retire: queues_.retire(id); break;
@@ -441,6 +458,7 @@ class StageEmitter {
   Queues queues_;
   Folds folds_;
   Pairs pairs_;
+  Rotation rotation_;
   std::vector<bool> needs_canonical_nan_;
   std::vector<bool> only_computed_with_;
   Work work_ = Work::other;
