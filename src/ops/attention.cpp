@@ -204,7 +204,9 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
   const Word peaks = axes.view(peak, tile, {axes.at(1), axes.at(0)});
   // Tensor cores take at most 11 bits of a weight.
   const Marks arithmetic = arithmetic_for(values);
-  const auto power = arithmetic != 0 ? short_exp_of_nonpositive : exp_of_nonpositive;
+  const bool saturates = arithmetic == kTensorOrder && nested != 0 && is_cuda(values.device());
+  const auto short_power = saturates ? saturating_short_exp : short_exp_of_nonpositive;
+  const auto power = arithmetic != 0 ? short_power : exp_of_nonpositive;
   const Word weights =
       scale ? exp2_of_nonpositive(fma(visible, slope(visible), -peaks)) : power(visible - peaks);
   const Word factor = axes.view(arithmetic != 0 ? Word(values) : widen(values),
@@ -221,7 +223,9 @@ Word ops::attend(const Word& scores, const Array& values, std::optional<int64_t>
     return Word(lazy::decay(where_holds(live, terms, 0).array(),
                             where_holds(live, factors, 1).array(), nested));
   };
-  const Word fading = (scale ? exp2_of_nonpositive : exp_of_nonpositive)(before - peak);
+  // Saturated weights are never NaN, so an infinite peak must spoil its row here.
+  const Word fall = saturates ? fma(peak, 0, before - peak) : before - peak;
+  const Word fading = (scale ? exp2_of_nonpositive : exp_of_nonpositive)(fall);
   const Shape spread{rows, features, blocks};
   const Word total = over_blocks(sums, fading, 1);
   const Word weighted =

@@ -17,6 +17,8 @@ Word exp_of_nonpositive(const Word& x);
 /// argument or a result is rounded more than that.
 Word exp2_of_nonpositive(const Word& x);
 Word short_exp_of_nonpositive(const Word& x);
+/// The same bits, but 0 for a NaN. It clamps to [0, 1] only, which costs CUDA nothing.
+Word saturating_short_exp(const Word& x);
 Word log(const Word& x);
 Word pow(const Word& base, const Word& exponent);
 Word tanh(const Word& x);

@@ -120,6 +120,19 @@ Word short_exp_of_nonpositive(const Word& x) {
   return exp2_from(rounded, fma(clamped, std::numbers::log2e, rounder - rounded), kShortExp2);
 }
 
+Word saturating_short_exp(const Word& x) {
+  // Just below 1, floats are this far apart. So `rounded` is 1 less the biased exponent in such
+  // units.
+  constexpr double kUnit = 0x1p-24;
+  const FloatFormat format(x);
+  const double rounder = 1 - (format.bias * kUnit);
+  const auto saturated = [](const Word& y) { return select(y > 0, minimum(y, 1), 0); };
+  const Word rounded = saturated(fma(x, -std::numbers::log2e * kUnit, rounder));
+  const Word rest = fma(x, std::numbers::log2e, fma(rounded, 1 / kUnit, -rounder / kUnit));
+  const Word power = rounded.bitcast(DType::int32) * -(1 << format.fraction);
+  return saturated(fma(polynomial(rest, kShortExp2), rest, 1) * power.bitcast(x.dtype()));
+}
+
 Scaled scaled_exp(const Word& x) {
   const Growth growth = growth_of(as_pair(x));
   return {growth.significand().rounded(), growth.whole};

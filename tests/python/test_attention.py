@@ -66,6 +66,24 @@ def test_special_values_follow_the_recurrence(device, tier, dtype, keys):
         assert_same_bits(sb.nn.attention(q, k, v, mask, causal), expected)
 
 
+def test_weights_fade_to_zero_and_an_infinite_score_spoils_its_row(device, tier):
+    """The first key has the score 0 and the value 0, so each result is the second one's weight."""
+    scores = np.r_[np.linspace(-104, -86, 500), -1e9, -3e38, -np.inf, np.inf, np.nan, -0.0]
+    mask = np.float32([[0, score] for score in scores])
+    q, v = np.zeros((1, 1, len(mask), 1), np.float32), np.float32([[[[0], [1e30]]]])
+    expected = attention_by_blocks(q, v, v, mask, tier=tier)
+    assert_same_bits(sb.nn.attention(q, v, v, mask), expected)
+    assert np.isnan(expected[0, 0, -3:-1]).all()
+    assert expected[0, 0, 499] > 0 == expected[0, 0, 0]
+
+
+def test_clamping_to_the_unit_interval_keeps_its_special_cases(device):
+    x = np.float32([-np.inf, -2, -1e-45, -0.0, 0, 1e-45, 0.5, 1, 2, np.inf, np.nan, -np.nan])
+    y = sb.asarray(x) * sb.asarray(np.ones_like(x))
+    expected = np.float32([0, 0, 0, 0, 0, 1e-45, 0.5, 1, 1, 1, 0, 0])
+    assert_same_bits(sb.where(y > 0, sb.minimum(y, 1), 0), expected)
+
+
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 @pytest.mark.parametrize("masking", ["causal", "keys", "pairs"])
 def test_hidden_keys_contribute_nothing_whatever_they_hold(device, tier, masking, poison):

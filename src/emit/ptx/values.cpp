@@ -1,6 +1,7 @@
 #include "emit/ptx/values.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "emit/ptx/memory.h"
@@ -66,6 +67,28 @@ bool selects_by_branch(Frame& frame, ValueId id) {
   const Instruction& test = frame.instruction(map.operands[0]);
   return test.opcode == Opcode::test && test.operands[0] == kNone &&
          frame.elements(id).size() >= kLargeTile;
+}
+
+/// The x of `select(0 < x, minimum(x, 1), 0)` in float32, or kNone.
+ValueId saturated_by(const Frame& frame, ValueId id) {
+  const auto is_map = [&](ValueId each, Operation operation) {
+    return frame.instruction(each).opcode == Opcode::map &&
+           frame.instruction(each).operation == operation;
+  };
+  const auto is_constant = [&](ValueId each, float value) {
+    return frame.instruction(each).opcode == Opcode::constant &&
+           frame.expression(each).value.is(std::bit_cast<int32_t>(value));
+  };
+  const auto [test, yes, no] = frame.instruction(id).operands;
+  if (!is_map(id, Operation::select) || frame.instruction(id).dtype != DType::float32 ||
+      !is_map(test, Operation::less) || !is_map(yes, Operation::minimum)) {
+    return kNone;
+  }
+  const auto& compared = frame.instruction(test).operands;
+  const auto& limited = frame.instruction(yes).operands;
+  const bool saturates = compared[1] == limited[0] && is_constant(compared[0], 0) &&
+                         is_constant(limited[1], 1) && is_constant(no, 0);
+  return saturates ? limited[0] : kNone;
 }
 
 }  // namespace
@@ -134,6 +157,12 @@ void emit_map(Frame& frame, ValueId id, bool only_computed_with) {
   const Operation operation = map.operation;
   if (selects_by_branch(frame, id)) {
     select_by_branch(frame, id);
+    return;
+  }
+  if (const ValueId x = saturated_by(frame, id); x != kNone) {
+    frame.define(id, [&] {
+      return Element{frame.code.pure(Width::b32, "cvt.sat.f32.f32", {frame.at(x).name})};
+    });
     return;
   }
   const bool changes_sign = operation == Operation::negate || operation == Operation::absolute;
