@@ -20,8 +20,8 @@ lazy::Unknowns unknowns_among(std::initializer_list<Word> words) {
   return unknowns;
 }
 
-/// A few long searches in cached arrays leave a GPU waiting for each probe, so they take several
-/// at a time.
+/// A few long searches in cached arrays leave a GPU waiting for each probe, so they settle two
+/// bits at a time.
 int64_t bits_in_step(const SearchRange& range, std::initializer_list<Word> sources) {
   constexpr int64_t kFewElements = 1 << 19;
   constexpr int64_t kLongRange = 1024;
@@ -75,12 +75,18 @@ Word partition_point(const SearchRange& range, std::initializer_list<Word> sourc
   const Word last = loop.constant(range.last);
   const Word stride =
       known.parameter(int64_t{1} << (bits * (steps - 1))) >> loop.counter(known.dtype(), bits);
-  Word next = known;
-  Word further = known;
-  for (int probe = 1; probe < 1 << bits; ++probe) {
-    further = further + stride;
-    const Word passes = (further <= last) & precedes(loop, maximum(minimum(further, last) - 1, 0));
-    next = select(passes, further, next);
+  const auto passes = [&](const Word& further) {
+    return (further <= last) & precedes(loop, maximum(minimum(further, last) - 1, 0));
+  };
+  const auto advance = [&](const Word& from) {
+    const Word further = from + stride;
+    return select(passes(further), further, from);
+  };
+  Word next = advance(known);
+  if (bits == 2) {
+    // The probes count as they would in two steps, since a user's table may be out of order.
+    const Word middle = known + stride + stride;
+    next = select(passes(middle), advance(middle), next);
   }
   std::optional<Word> counts;
   if (range.is_needed) counts = select(*range.is_needed, range.first.parameter(steps), 0);

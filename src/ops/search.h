@@ -53,8 +53,9 @@ struct SearchRange {
   std::optional<Word> is_needed;
 };
 
-/// The first position of the range at which `precedes` fails, or else its end. It must hold up to
-/// some position, and no further. An empty range asks it about the position before, or about 0.
+/// The first position of the range at which `precedes` fails, or else its end, if it holds up to
+/// some position and no further. If not, some position that is the same on every device. An empty
+/// range asks it about the position before, or about 0.
 Word partition_point(const SearchRange& range, std::initializer_list<Word> sources,
                      const std::function<Word(const CountedLoop&, const Word& position)>& precedes);
 

@@ -82,6 +82,14 @@ def test_a_gpu_searches_two_bits_in_a_step():
             assert_same_bits(found, np.searchsorted(table, values))
 
 
+@pytest.mark.parametrize("length", [1500, 2500])
+def test_a_table_that_is_out_of_order_is_searched_alike_everywhere(length):
+    arrays = sample(1, (length,), "float32"), sample(2, (100,), "float32")
+    expected = np.asarray(sb.searchsorted(*(sb.asarray(x, device="reference") for x in arrays)))
+    for gpu in gpus():
+        assert_same_bits(sb.searchsorted(*(sb.asarray(x, device=gpu) for x in arrays)), expected)
+
+
 def test_sums_that_are_long_in_much_work_keep_their_order():
     """Only one column is computed."""
     lengths = [257, 0, 256, 65, 1, 300, 287, 288, 700]
