@@ -81,9 +81,9 @@ const char* find_functions(void* library, Driver& driver) {
   find(driver.launch_instance, "cuGraphLaunch");
   find(driver.destroy_instance, "cuGraphExecDestroy");
   find(driver.destroy_graph, "cuGraphDestroy");
-  const char* const lacking = missing;
+  const char* const required = missing;  // What follows is optional.
   find(driver.add_edges, "cuGraphAddDependencies_v2");
-  return lacking;
+  return required;
 }
 
 Loaded load() {

@@ -172,10 +172,9 @@ void prefetch_for_later_block(Frame& frame, ValueId load) {
   for (const FormulaTerm& term : expression.formula.terms)
     acts = code.both(acts, indices.below(span.start[term.id], term.id));
 
-  const Formula along{.terms = {{{1}, AtomKind::axis, span.axis}}};
   const Operand room = code.pure(width, sized("sub.s", width),
                                  {indices.size(frame.kernel.nest.axes[span.axis].extent, width),
-                                  indices.total(indices.evaluate(along, span.start))});
+                                  indices.value_of(span.start[span.axis])});
   const Operand length = code.pure(width, sized("min.s", width), {room, immediate(span.length)});
   const Operand bytes =
       code.pure(Width::b32, "mul.lo.s32",

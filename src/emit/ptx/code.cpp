@@ -203,6 +203,8 @@ Operand Code::thread() { return thread_.empty() ? copy(Width::b32, "%tid.x") : t
 
 Operand Code::shared_base() { return copy(Width::b32, "shared_memory"); }
 
+Operand Code::hidden_zero() { return copy(Width::b32, "%ctaid.z"); }
+
 Operand Code::reserve_local(int64_t bytes) {
   const std::string name = fmt::format("local{}", labels_++);
   locals_ += fmt::format("  .local .align 16 .b8 {}[{}];\n", name, bytes);

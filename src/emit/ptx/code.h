@@ -93,6 +93,8 @@ class Code {
   Operand thread();
   void set_thread(Operand number) { thread_ = std::move(number); }
   Operand shared_base();
+  /// A 32-bit zero that the assembler cannot know, since grids are flat.
+  Operand hidden_zero();
   /// The 32-bit address of new thread-local memory, aligned to 16 bytes.
   Operand reserve_local(int64_t bytes);
 

@@ -76,7 +76,7 @@ void unpin_vectors(Frame& frame, ValueId loop, const std::vector<bool>& runs) {
     if (!runs[id] || map.opcode != Opcode::map || operand_count(map.operation) != 2) continue;
     const auto [kept, fresh] = std::minmax(map.operands[0], map.operands[1]);
     if (kept > loop || fresh < loop || !is_vector(kept) || !is_vector(fresh)) continue;
-    const Operand zero = frame.code.copy(Width::b32, "%ctaid.z");
+    const Operand zero = frame.code.hidden_zero();
     for (Element& element : frame.elements(kept))
       element.name = frame.code.pure(Width::b32, "xor.b32", {element.name, zero});
   }

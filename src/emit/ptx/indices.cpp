@@ -91,6 +91,10 @@ Operand Indices::total(const Offset& offset) {
   return code_.pure(width_, sized("add.s", width_), {offset.base, constant});
 }
 
+Operand Indices::value_of(const Affine& coordinate) {
+  return total(compute(sum_of(coordinate), width_));
+}
+
 Offset Indices::evaluate(const Formula& formula, const Point& point, const Operand& operand) {
   const Sum sum = sum_of(formula, point, operand);
   const auto [fixed, moving] = split(sum);

@@ -45,6 +45,8 @@ class Indices : public Unroller {
   Operand resize(const Operand& value, Width from, Width to);
   /// The whole of an offset of `width()`, in a register.
   Operand total(const Offset& offset);
+  /// The same for a coordinate.
+  Operand value_of(const Affine& coordinate);
 
   /// `operand` is the 64-bit value of the formula's `operand` atom, if it has one.
   Offset evaluate(const Formula& formula, const Point& point, const Operand& operand = {});

@@ -106,9 +106,9 @@ Operand widen_half(Code& code, DType half, const Element& element) {
 }
 
 /// The assembler converts a sign-extended byte or half word as signed, even where it is asked for
-/// an unsigned conversion. A zero that it cannot know, since grids are flat, hides the extension.
+/// an unsigned conversion. This hides the extension.
 Operand without_history(Code& code, DType dtype, const Operand& value) {
-  Operand zero = code.copy(Width::b32, "%ctaid.z");
+  Operand zero = code.hidden_zero();
   if (size_of(dtype) == 8) zero = code.pure(Width::b64, "cvt.u64.u32", {zero});
   return code.pure(width_of(dtype), sized("xor.b", width_of(dtype)), {value, zero});
 }

@@ -109,9 +109,8 @@ bool Search::match_position(const Frame& frame, ValueId inverted) {
       beside_constant(frame, inverted, Operation::bit_xor, DType::uint32, UINT32_MAX);
   if (id == kNone || frame.instruction(id).opcode != Opcode::position) return false;
   axis_ = frame.expression(accumulator_).axis;
-  step_ = {.terms = {{{1}, AtomKind::axis, axis_}}};
-  if (frame.expression(id).formula != step_) return false;
-  distance_.resize(frame.kernel.nest.axes.size());
+  if (frame.expression(id).formula != Formula{.terms = {{{1}, AtomKind::axis, axis_}}})
+    return false;
   first_ = frame.instruction(id).coordinates[axis_];
   std::vector<AffineTerm> digits;
   std::erase_if(first_.terms, [&](const AffineTerm& term) {
@@ -119,7 +118,7 @@ bool Search::match_position(const Frame& frame, ValueId inverted) {
     digits.push_back(term);
     return true;
   });
-  distance_[axis_].terms = digits;
+  distance_.terms = digits;
   // The checker has shown that they are digits of a mixed radix.
   std::ranges::sort(digits, std::greater(), &AffineTerm::coefficient);
   if (digits.size() != folded_.size() || digits[0].variable != folded_[0]) return false;
@@ -142,8 +141,7 @@ void Search::accumulate(Frame& frame) const {
       const size_t position = frame.position(accumulator_);
       const Operand& best = bests_[position];
       const Operand next = arithmetic(code, Operation::maximum, DType::float32, best, value);
-      code.assign(Width::b32, distances_[position],
-                  indices.total(indices.evaluate(step_, distance_)),
+      code.assign(Width::b32, distances_[position], indices.value_of(distance_),
                   code.compare("ne.b", Width::b32, next, best));
       code.assign(Width::b32, best, next);
     });
@@ -156,8 +154,6 @@ std::vector<Operand> Search::total(Frame& frame) const {
   const auto word = [&](std::string_view opcode, const Operand& a, const Operand& b) {
     return code.pure(Width::b32, opcode, {a, b});
   };
-  Point first(distance_.size());
-  first[axis_] = first_;
   std::vector<Operand> words;
   indices.unroll(frame.registers(accumulator_), [&] {
     const size_t at = frame.position(accumulator_);
@@ -166,8 +162,7 @@ std::vector<Operand> Search::total(Frame& frame) const {
     const Operand bits = canonicalize(code, DType::float32, {best}).name;
     const Operand key =
         word("xor.b32", bits, word("or.b32", word("shr.s32", bits, "31"), immediate(kSignBit)));
-    const Operand position =
-        word("add.s32", indices.total(indices.evaluate(step_, first)), distances_[at]);
+    const Operand position = word("add.s32", indices.value_of(first_), distances_[at]);
     words.push_back(code.select(Width::b64, indices.below(first_, axis_),
                                 code.join(Width::b64, word("xor.b32", position, "-1"), key),
                                 code.copy(Width::b64, "0")));

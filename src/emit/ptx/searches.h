@@ -31,8 +31,7 @@ class Search {
   AxisId axis_ = kNone;
   std::vector<VariableId> folded_;  ///< The loop, and then registers by falling strides.
   Affine first_;                    ///< The thread's first position.
-  Formula step_;                    ///< Reads a coordinate on the axis.
-  Point distance_;                  ///< From there to the current one.
+  Affine distance_;                 ///< From there to the current one.
   std::vector<Operand> bests_;
   std::vector<Operand> distances_;
 };

@@ -70,9 +70,6 @@ void store_row(Frame& frame, ValueId id, const Row& row) {
     is_inside = !has_mask || indices.below(coordinate, row.axis) == kAlways;
   });
 
-  const auto value_of = [&](const Affine& affine) {
-    return indices.total(indices.evaluate({.terms = {{{1}, AtomKind::axis, 0}}}, {affine}));
-  };
   const auto subtract = [&](const Operand& a, const Operand& b) {
     return code.pure(width, sized("sub.s", width), {a, b});
   };
@@ -80,13 +77,13 @@ void store_row(Frame& frame, ValueId id, const Row& row) {
   const Operand own =
       indices.total(indices.evaluate(nest.outputs[store.slot].offset, store.coordinates));
   const Operand place = code.pure(width, sized("and.b", width), {own, immediate(kLanes - 1)});
-  const Operand is_late = code.compare("lt.s", width, place, value_of(row.lanes));
+  const Operand is_late = code.compare("lt.s", width, place, indices.value_of(row.lanes));
   const Operand lag = code.select(width, is_late, immediate(kLanes), "0");
   Address address =
       global_address(frame, nest.input_count + store.slot, {subtract(own, lag)}, store.dtype);
   const Operand room = is_inside ? Operand{}
                                  : subtract(indices.size(nest.axes[row.axis].extent, width),
-                                            subtract(value_of(coordinate), lag));
+                                            subtract(indices.value_of(coordinate), lag));
   const auto last = std::ssize(elements);
   for (int64_t run = 0; run <= last; ++run) {
     Operand stores = in_row;
