@@ -4,7 +4,7 @@ import numpy as np
 import ordering
 import pytest
 from arithmetic import canonical, ordered_fold, ordered_scan
-from conftest import require_device
+from conftest import in_new_process, require_device
 from data import assert_same_bits, sample, sample_indices
 from layers import attention_by_blocks
 
@@ -53,6 +53,20 @@ def test_many_short_rows_are_reduced_across_the_lanes(width):
         assert_same_bits(ours.sum(1), canonical(ordered_fold(np.add, x)))
         assert_same_bits(shift(ours), canonical(shift(x)))
     assert_same_bits(ours.argmax(1), x.argmax(1))
+
+
+def nearest_of_padded_points(shape, width, device):
+    points = sample(20, shape, "float32")
+    ours = sb.asarray(points, device=device)[:, :, :width].max(2).min(1)
+    return np.asarray(ours), points[:, :, :width].max(2).min(1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "width"), [((1000, 2, 4), 3), ((10007, 8, 4), 3), ((1000, 2, 8), 7)]
+)
+def test_short_rows_with_gaps_between_them_are_read_apart(request, shape, width):
+    device = request.node.callspec.params["cpu"]
+    assert_same_bits(*in_new_process(nearest_of_padded_points, shape, width, device))
 
 
 @pytest.mark.parametrize("features", [33, 130])

@@ -309,10 +309,13 @@ std::vector<Digits> last_run(Function& function, const Instruction& instruction,
   for (int64_t length = 2 * kShortRow;; length *= 2) {
     const std::vector<Digits> run = run_of(function, instruction, digits, length);
     if (run.empty() || !is_whole(run[0])) return {};
-    const auto end = std::ranges::partition_point(run, is_whole);
+    // A run may go on over a masked gap into the next row, so the first gap must be this one's.
+    const auto end = std::ranges::find_if_not(run, is_whole);
     if (end - run.begin() < int64_t{kShortRow}) continue;
     if (end == run.end() || !Site(function, instruction, *end, 0).where({}).never) return {};
-    return {end - kShortRow, end};
+    std::vector<Digits> last(end - kShortRow, end);
+    if (std::ranges::count(last, digits) == 0) last.clear();
+    return last;
   }
 }
 
