@@ -80,11 +80,11 @@ struct Access {
 };
 
 Access locate(Function& function, const Instruction& instruction, const Digits& digits,
-              const Vector& operand, bool operand_is_uniform) {
+              const Vector& operand) {
   const bool claimed =
-      claims_lanes(function, instruction, digits) && (!operand.exists() || operand_is_uniform);
+      claims_lanes(function, instruction, digits) && (!operand.exists() || operand.is_uniform);
   Site site(function, instruction, digits, claimed ? std::optional(0) : std::nullopt);
-  if (operand.exists()) site.set_operand(operand, operand_is_uniform);
+  if (operand.exists()) site.set_operand(operand);
   Access access{.offset = offset_of(function, instruction, site),
                 .predicate = site.where(guard_of(function, instruction))};
   for (size_t bit = 0; claimed && bit < lane_bits(function.code); ++bit) {
@@ -395,9 +395,9 @@ std::vector<Operand> rows_of(Function& function, const Instruction& instruction,
 }  // namespace
 
 Vector fetch(Function& function, const Instruction& instruction, const Digits& digits,
-             const Vector& operand, bool operand_is_uniform) {
+             const Vector& operand) {
   Code& code = function.code;
-  Access access = locate(function, instruction, digits, operand, operand_is_uniform);
+  Access access = locate(function, instruction, digits, operand);
   if (access.predicate.never) return splat(code, instruction.dtype, 0);
   if (has_stride(code, access.offset, 1)) {
     if (access.predicate.lanes.exists()) keep_near(function, instruction, digits, access.predicate);
@@ -422,7 +422,7 @@ Vector fetch(Function& function, const Instruction& instruction, const Digits& d
 
 void deposit(Function& function, const Instruction& instruction, const Digits& digits,
              const Vector& source) {
-  Access access = locate(function, instruction, digits, {}, true);
+  Access access = locate(function, instruction, digits, {});
   unsigned idle = 0;
   for (const VariableId leader : instruction.variables) {
     const Variable& variable = function.stage.variables[leader];
@@ -495,7 +495,7 @@ std::vector<Vector> fetch_run(Function& function, const Instruction& instruction
       },
       [&] {
         for (size_t i = 0; i < run.size(); ++i)
-          assign(code, result[i], fetch(function, instruction, run[i], {}, true));
+          assign(code, result[i], fetch(function, instruction, run[i], {}));
       });
   for (const Vector& column : result) freeze(code, column);
   return result;

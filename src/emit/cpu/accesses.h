@@ -11,7 +11,7 @@ namespace samebits::cpu {
 
 /// `operand` is the value of the formula's `operand` atom, if it has one.
 Vector fetch(Function& function, const Instruction& instruction, const Digits& digits,
-             const Vector& operand, bool operand_is_uniform);
+             const Vector& operand);
 void deposit(Function& function, const Instruction& instruction, const Digits& digits,
              const Vector& source);
 

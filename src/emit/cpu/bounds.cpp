@@ -22,7 +22,7 @@ ValueId narrowest_index(const Function& function, ValueId bound) {
 }
 
 Vector bounded(Function& function, const Instruction& bound, const Digits& digits,
-               const Vector& index, bool is_uniform) {
+               const Vector& index) {
   using enum Operation;
   Code& code = function.code;
   const Expression& expression = function.kernel.nest.expressions[bound.expression];
@@ -41,7 +41,7 @@ Vector bounded(Function& function, const Instruction& bound, const Digits& digit
         [&] { raise_flag(code, fixed_word(code, function.launch, LaunchWords::kFault)); });
     return map(code, select, given.dtype, outside, splat(code, given.dtype, 0), given);
   };
-  if (!is_uniform) return clamp_and_report(index);
+  if (!index.is_uniform) return clamp_and_report(index);
 
   // One index for all lanes is first tested as a scalar.
   const Register position = first_lane(code, index);

@@ -9,6 +9,6 @@ ValueId narrowest_index(const Function& function, ValueId bound);
 
 /// One element of a `bound`: the index where it is in range, and elsewhere 0 and a fault.
 Vector bounded(Function& function, const Instruction& bound, const Digits& digits,
-               const Vector& index, bool is_uniform);
+               const Vector& index);
 
 }  // namespace samebits::cpu

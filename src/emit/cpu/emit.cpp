@@ -306,8 +306,7 @@ class StageEmitter {
     const ValueId index = values_.is_uniform(wide) ? wide : narrowest_index(function_, id);
     for (const Digits& digits : values_.elements(id).all()) {
       values_.set(id, digits,
-                  bounded(function_, instructions_[id], digits, values_.get(index, digits),
-                          values_.is_uniform(index)));
+                  bounded(function_, instructions_[id], digits, values_.get(index, digits)));
     }
   }
 

@@ -195,8 +195,8 @@ Site::Site(Function& function, const Instruction& instruction, const Digits& dig
       lane_(lane),
       quotients_(function.kernel.nest.quotients.size()) {}
 
-void Site::set_operand(const Vector& value, bool is_uniform) {
-  if (is_uniform) {
+void Site::set_operand(const Vector& value) {
+  if (value.is_uniform) {
     operand_.base.add(first_lane(function_.code, value), 1);
   } else {
     operand_.rest = converted(function_.code, index_type(function_.kernel.nest), value);

@@ -104,7 +104,7 @@ class Site {
        std::optional<int> lane = std::nullopt);
 
   /// Gives the `operand` atom its value.
-  void set_operand(const Vector& value, bool is_uniform);
+  void set_operand(const Vector& value);
 
   Offset of(const Affine& affine);
   Offset of(const Formula& formula);

@@ -125,8 +125,8 @@ Vector& Values::operand(const Instruction& instruction, size_t which, const Digi
 void Values::set(ValueId value, const Digits& digits, const Vector& element) {
   Vector& kept = slot(value, digits);
   kept = canonical_[value] ? canonicalize_nan(function_.code, element) : element;
-  // What is computed from two equal parts is then computed once.
   kept.is_uniform = is_uniform(value);
+  // What is computed from two equal parts is then computed once.
   if (kept.part_count() == 2 && kept.is_uniform) kept.parts[1] = kept.parts[0];
 }
 
@@ -311,8 +311,8 @@ void Values::compute(ValueId value, const Digits& digits) {
 Site Values::site(ValueId value, const Digits& digits) {
   const Instruction& instruction = instructions_[value];
   Site result(function_, instruction, digits);
-  if (instruction.operands[0] != kNone && instruction.opcode != Opcode::bound) {
-    result.set_operand(operand(instruction, 0, digits), is_uniform(instruction.operands[0]));
+  if (instruction.operands[0] != kNone) {
+    result.set_operand(operand(instruction, 0, digits));
   }
   return result;
 }
@@ -332,9 +332,7 @@ Vector Values::evaluate(ValueId value, const Digits& digits) {
     case Opcode::test:
       return to_vector(code, site(value, digits).where(expressions[instruction.expression].guard));
     case Opcode::load:
-    case Opcode::read:
-      return fetch(function_, instruction, digits, given(0),
-                   given(0).exists() && is_uniform(instruction.operands[0]));
+    case Opcode::read: return fetch(function_, instruction, digits, given(0));
     case Opcode::map:
     case Opcode::combine:
       return map(code, instruction.operation, dtype, given(0), given(1), given(2));

@@ -69,9 +69,6 @@ class Values {
   /// The upper word of such a maximum, which is about half the work.
   Vector greatest_high(ValueId value, const Digits& digits);
 
-  /// The site of a `position`, `test` or `bound`.
-  Site site(ValueId value, const Digits& digits);
-
  private:
   struct Tile {
     Elements elements;
@@ -98,6 +95,8 @@ class Values {
   Vector word_of(const PairMaximum& pairs, ValueId words, const Digits& digits);
   Vector greatest_pair(ValueId value, const Digits& digits);
   void compute(ValueId value, const Digits& digits);
+  /// The site of a `position` or a `test`.
+  Site site(ValueId value, const Digits& digits);
   Vector evaluate(ValueId value, const Digits& digits);
   Vector across_lanes(const Instruction& instruction, const Digits& digits);
   Vector choose(const Instruction& instruction, const Digits& digits);
