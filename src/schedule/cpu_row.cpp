@@ -63,9 +63,9 @@ RowBits column_tile(const Analysis& analysis, AxisId lead, Layout& layout) {
 }  // namespace
 
 bool transposes_rows(const Analysis& analysis) {
-  constexpr int64_t kShortRow = 32;
+  constexpr int64_t kMostTransposed = 32;
   if (analysis.is_gpu() || elements_of(analysis) < (1 << 16) ||
-      analysis.most(analysis.row) > kShortRow || analysis.affordable_items(4) < 4)
+      analysis.most(analysis.row) > kMostTransposed || analysis.affordable_items(4) < 4)
     return false;
   const AxisId lead = analysis.lead_axis(analysis.parallel);
   const auto is_row_of_words = [&](const Access& access) {

@@ -9,6 +9,7 @@
 #include "emit/cpu/bounds.h"
 #include "emit/cpu/control.h"
 #include "emit/cpu/folds.h"
+#include "emit/cpu/runs.h"
 #include "emit/cpu/values.h"
 
 namespace samebits::cpu {

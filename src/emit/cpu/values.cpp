@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "emit/cpu/accesses.h"
+#include "emit/cpu/runs.h"
 #include "emit/observed.h"
 
 namespace samebits::cpu {
