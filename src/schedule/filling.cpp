@@ -81,8 +81,13 @@ void Filling::fill(uint32_t region, const Point& point, std::vector<Affine> cell
       return;
     }
   }
-  builder_.write(region, builder_.padded(builder_.value(source_, point), source_, dot_, point),
-                 std::move(cell));
+  // A ring counts as padded only if both its writes do, though the first may stay within the axis.
+  const bool must_match = builder_.kernel.regions[region].ring && !is_plain_load() &&
+                          builder_.is_in_range(depth, point[depth]);
+  ValueId value = builder_.value(source_, point);
+  value = must_match ? builder_.pad(value, dot_, point[depth])
+                     : builder_.padded(value, source_, dot_, point);
+  builder_.write(region, value, std::move(cell));
 }
 
 }  // namespace samebits::scheduling

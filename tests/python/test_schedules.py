@@ -230,6 +230,7 @@ PROGRAMS = [
     lambda m, n, k: (lambda a, b: a.mT @ b, [(3, k, m), (3, k, n)]),
     lambda m, n, k: (sb.matmul, [(m + 128, n), (n,)]),
     lambda m, n, k: (sb.matmul, [(k, m + 128, n + 512), (k, n + 512, 1)]),
+    lambda m, n, k: (lambda a, b: (a + 1) @ (b * b), [(m, k), (k, n)]),
 ]
 
 
@@ -252,6 +253,20 @@ def test_the_checker_accepts_the_tuned_schedule_at_any_size(number, device):
         if function is not sb.nn.softmax:
             dtypes += [sb.float64, sb.int8]
         assert forms(function, shapes, device, generator.choice(dtypes)), shapes
+
+
+def check_product_with_a_computed_factor():
+    def product(a, b):
+        return (a + 1) @ b
+
+    draw = np.random.default_rng(0)
+    arrays = [np.float32(draw.integers(-9, 9, shape)) for shape in ((64, 257), (257, 64))]
+    for device in (GPU, OLD_GPU, *gpus()):
+        np.testing.assert_array_equal(run(product, arrays, device), product(*arrays))
+
+
+def test_a_computed_factor_is_padded_in_its_ring():
+    in_new_process(check_product_with_a_computed_factor)
 
 
 def large_layers(generator):
