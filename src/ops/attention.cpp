@@ -14,6 +14,7 @@
 #include "ops/elementary.h"
 #include "ops/fast.h"
 #include "ops/products.h"
+#include "ops/targets.h"
 #include "ops/views.h"
 
 namespace samebits {

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "graph/lazy.h"
-#include "ops/fast.h"
 #include "ops/products.h"
 #include "ops/scalars.h"
+#include "ops/targets.h"
 #include "ops/views.h"
 
 namespace samebits::nn {

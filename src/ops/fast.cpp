@@ -1,19 +1,12 @@
 #include "ops/fast.h"
 
-#include <string>
-
-#include "graph/exporting.h"
 #include "graph/tape.h"
+#include "ops/targets.h"
 
 namespace samebits::ops {
 namespace {
 
 bool is_fast() { return lazy::current_tier() == Tier::fast; }
-
-std::string target_of(Device device) {
-  const std::string_view target = lazy::Exporting::target();
-  return target.empty() ? device.name() : std::string(target);
-}
 
 bool is_fast_map(const Node& node) { return node.kind == NodeKind::map && node.tier == Tier::fast; }
 
@@ -30,20 +23,10 @@ std::optional<Word> find_scores(const Array& x) {
 
 }  // namespace
 
-bool is_cpu(Device device) {
-  const std::string name = target_of(device);
-  return name.starts_with("cpu") || name.starts_with("_cpu");
-}
-
-bool is_cuda(Device device) {
-  const std::string name = target_of(device);
-  return name.starts_with("cuda") || name.starts_with("_sim:sm_");
-}
-
 bool approximates(const Word& x) {
   if (!is_fast() || x.dtype() != DType::float32) return false;
   const Device device = x.array().device();
-  return is_cuda(device) || target_of(device).find("webgpu") != std::string::npos;
+  return is_cuda(device) || is_webgpu(device);
 }
 
 Word add_contracted(Operation operation, const Word& a, const Word& b) {

@@ -7,9 +7,6 @@
 /// The rules of the `fast` tier, which docs/numerics.md names. They apply as the Graph is built.
 namespace samebits::ops {
 
-bool is_cuda(Device device);
-bool is_cpu(Device device);
-
 /// Whether functions of `x` are to be the hardware's approximations.
 bool approximates(const Word& x);
 

@@ -7,6 +7,7 @@
 #include "ops/fast.h"
 #include "ops/products.h"
 #include "ops/rules.h"
+#include "ops/targets.h"
 #include "ops/views.h"
 
 namespace samebits {

@@ -9,9 +9,9 @@
 #include <optional>
 
 #include "graph/lazy.h"
-#include "ops/fast.h"
 #include "ops/merge_sort.h"
 #include "ops/search.h"
+#include "ops/targets.h"
 #include "ops/views.h"
 
 namespace samebits::ops {

@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "graph/lazy.h"
-#include "ops/fast.h"
+#include "ops/targets.h"
 #include "ops/views.h"
 
 namespace samebits::ops {

@@ -201,11 +201,11 @@ void Gpu::order(StreamHandle ahead, StreamHandle waiting) const {
 }
 
 Module::Module(std::shared_ptr<const Gpu> gpu, const std::string& ptx) : gpu_(std::move(gpu)) {
-  std::array options{kJitErrorLog, kJitErrorLogBytes};
-  std::array<void*, 2> values{log_.data(), std::bit_cast<void*>(log_.size() - 1)};
+  options_ = {kJitErrorLog, kJitErrorLogBytes};
+  values_ = {log_.data(), std::bit_cast<void*>(log_.size() - 1)};
   const Gpu::Current api(*gpu_);
-  Status status = api->load_library(&library_, ptx.c_str(), options.data(), values.data(),
-                                    options.size(), nullptr, nullptr, 0);
+  Status status = api->load_library(&library_, ptx.c_str(), options_.data(), values_.data(),
+                                    options_.size(), nullptr, nullptr, 0);
   if (status == kSuccess) {
     status = api->find_module(&handle_, library_);
     if (status != kSuccess) api->unload_library(library_);

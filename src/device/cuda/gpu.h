@@ -113,8 +113,10 @@ class Module {
 
  private:
   std::shared_ptr<const Gpu> gpu_;
-  /// The driver may compile the library again for another context, and write here then.
+  /// The driver may compile the library again for another context, and use these three then.
   std::array<char, 2048> log_{};
+  std::array<int, 2> options_{};
+  std::array<void*, 2> values_{};
   LibraryHandle library_ = nullptr;
   ModuleHandle handle_ = nullptr;
 };
