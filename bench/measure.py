@@ -24,7 +24,6 @@ Result = dict[str, Any]
 
 BATCHES = 7
 BATCH_SECONDS = 0.02
-ROW_SECONDS = 300
 # Under Vulkan, a GPU that was idle takes this long to raise its clocks.
 WARM_SECONDS = 0.4
 # How many elements of a row are computed in float64: at each end if it is separable, else in all.
@@ -36,6 +35,15 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def wait_until_idle() -> None:
+    """The threads of NumPy's BLAS spin for a tenth of a second after a check, on every core."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
 
 
 def time_calls(library: Library, call: Callable[[], Array], warm_seconds: float = 0) -> float:
@@ -236,7 +244,7 @@ OVERHEADS = {
 }
 
 
-def main(name: str, device: str, shrink: str, tier: str) -> None:
+def main(name: str, device: str, shrink: str, tier: str, limit: str) -> None:
     # Whatever the libraries print goes to stderr.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -246,10 +254,11 @@ def main(name: str, device: str, shrink: str, tier: str) -> None:
 
     def take_turn() -> None:
         make_library().release_memory()
+        wait_until_idle()
         print("{}", file=answers, flush=True)
         signal.alarm(0)
         input()
-        signal.alarm(ROW_SECONDS)
+        signal.alarm(int(limit))
 
     def measure(row: str) -> Result:
         library = make_library()
@@ -266,7 +275,7 @@ def main(name: str, device: str, shrink: str, tier: str) -> None:
         return result | {"version": library.version}
 
     while row := sys.stdin.readline().strip():
-        signal.alarm(ROW_SECONDS)
+        signal.alarm(int(limit))
         try:
             result = measure(row)
         except Exception as error:

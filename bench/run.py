@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -26,6 +27,7 @@ Columns = dict[str, dict[str, Result]]
 LATE_LOADS = "late_loads"
 # Likewise, WebGPU without its driver's arithmetic.
 SOFT_FLOAT = "soft_float"
+TOO_SLOW = "it took longer than --limit"
 WORKLOADS = list(workloads(gpu=True))
 # Those that the geometric mean is taken over.
 TABLE = WORKLOADS[: WORKLOADS.index("sort")]
@@ -53,7 +55,7 @@ class Worker:
         if column == SOFT_FLOAT:
             self.environment["SAMEBITS_WEBGPU"] = "soft-float"
         script = str(Path(__file__).with_name("measure.py"))
-        arguments = [column, options.device, str(options.shrink), options.math]
+        arguments = [column, options.device, str(options.shrink), options.math, str(options.limit)]
         self.command = [sys.executable, script, *arguments]
         self.process: Any = None
 
@@ -67,11 +69,12 @@ class Worker:
 
     def answer(self) -> Result:
         line = self.process.stdout.readline()
-        result: Result = (
-            json.loads(line)
-            if line
-            else {"failure": f"the process ended with status {self.process.wait()}"}
-        )
+        if line:
+            result: Result = json.loads(line)
+        elif (status := self.process.wait()) == -signal.SIGALRM:
+            result = {"failure": TOO_SLOW}
+        else:
+            result = {"failure": f"the process ended with status {status}"}
         if "failure" in result:
             self.close()  # The device may be unusable now.
         return result
@@ -85,8 +88,10 @@ class Worker:
 
 def measure(column: str, rows: list[str], options: argparse.Namespace) -> dict[str, Result]:
     results = measure_together(column, rows, options, options.jobs)
+    if options.jobs == 1:
+        return results
     # The other jobs may have taken the memory.
-    failed = [row for row in rows if "failure" in results[row] and options.jobs > 1]
+    failed = [row for row in rows if results[row].get("failure") not in (None, TOO_SLOW)]
     return results | measure_together(column, failed, options, 1)
 
 
@@ -210,6 +215,14 @@ def main() -> int:
         choices=range(1, 65),
         metavar="N",
         help="compile N rows at once",
+    )
+    add(
+        "--limit",
+        type=int,
+        default=300,
+        choices=range(1, 3601),
+        metavar="SECONDS",
+        help="give up a row that takes longer to prepare or to time (default 300)",
     )
     add("--peers", type=names_among(list(PEERS)), help=f"none, or some of {', '.join(PEERS)}")
     add(

@@ -54,6 +54,17 @@ def test_a_failure_is_reported_for_each_row():
     ] * 2
 
 
+def test_a_row_that_outlasts_the_limit_is_given_up_once(tmp_path, monkeypatch):
+    starts = tmp_path / "starts"
+    stalling = f"import time; open({str(starts)!r}, 'a').write('.'); time.sleep(60)"
+    (tmp_path / "jax.py").write_text(stalling)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    status, report = bench("--peers", "jax", "--rows", "copy", "--limit", "3", "--jobs", "2")
+    assert status == 1
+    assert "--limit" in report["results"]["jax"]["copy"]["failure"]
+    assert starts.read_text() == "."
+
+
 @pytest.mark.parametrize("name", SMALL)
 def test_a_wrong_last_element_is_noticed(name):
     library, workload = NumPy(), SMALL[name]
