@@ -82,8 +82,8 @@ def test_webgpu_runs_an_artifact(path):
     assert (result.device, sb.digest(result)) == ("webgpu", sb.digest(layer(noise(5, 40))))
 
 
-def compiled_by_calls(path, lengths):
-    program = sb.load_program(path)
+def compiled_by_calls(path, device, lengths):
+    program = sb.load_program(path, device=device)
     for length in lengths:
         sb.eval(program(noise(length, 40)))
     return sb.stats()["compiled"]
@@ -93,9 +93,18 @@ def export_layer(path, **options):
     sb.export(layer, noise(5, 40), path=path, **options)
 
 
-def test_the_stored_kernels_run_and_serve_other_sizes(path):
-    export_layer(path, dynamic={0: [0]})
-    assert in_new_process(compiled_by_calls, path, [5, 9, 300]) == 0
+@pytest.mark.parametrize(
+    ("target", "device"), [("cpu", "_cpu:avx2:2"), ("cpu:avx512", "_cpu:avx512:2")]
+)
+def test_the_stored_kernels_run_and_serve_other_sizes(path, target, device):
+    require_device(device)
+    export_layer(path, target=target, dynamic={0: [0]})
+    assert in_new_process(compiled_by_calls, path, device, [5, 9, 300]) == 0
+
+
+def test_a_more_capable_device_compiles_its_own_kernels(path):
+    export_layer(path, target="cpu")
+    assert in_new_process(compiled_by_calls, path, "_sim:avx512", [5]) > 0
 
 
 def test_the_same_program_gives_the_same_bytes(tmp_path):
