@@ -4,6 +4,8 @@ namespace samebits {
 
 std::optional<std::vector<int64_t>> bind(const Checked& checked, const Nest& wanted) {
   const Nest& assumed = checked.kernel().nest;
+  if (assumed.parameters.empty())
+    return assumed == wanted ? std::optional(std::vector<int64_t>()) : std::nullopt;
   std::vector<Size> sizes;
   for_each_size(wanted, [&](Size size, SizeUse) { sizes.push_back(size); });
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "check/checked.h"
@@ -16,9 +17,9 @@ namespace samebits {
 /// all arguments that the Nest's parameters allow.
 Checked check(Kernel kernel, const Profile& profile);
 
-/// Shows that the Nest equals the Graph's nodes, given that the inputs hold theirs, that its loads
+/// Shows that each Nest equals the Graph's nodes, given that the inputs hold theirs, that its loads
 /// lie within those inputs, and that it needs 64-bit indices only if it says so.
-void check_fusion(const Graph& graph, const Fusion& fusion);
+void check_fusions(const Graph& graph, std::span<const Fusion> fusions);
 
 /// The launch guard: the arguments that make the kernel's Nest equal to `wanted`, which has no
 /// parameters, or nothing if no arguments within the kernel's assumptions do.

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_set>
 
+#include "base/interrupt.h"
 #include "check/check.h"
 #include "check/geometry.h"
 #include "check/nest_form.h"
 #include "check/obligation.h"
+#include "check/precedents.h"
 #include "check/sum.h"
 
 namespace samebits {
@@ -94,6 +97,12 @@ class FusionChecker {
     }
   }
 
+  /// Loops have none: their proofs also need distinct states to be distinct nodes.
+  std::optional<Premises> take_premises() {
+    if (!loops_.empty()) return std::nullopt;
+    return std::move(premises_);
+  }
+
   [[nodiscard]] std::string place() const {
     std::string text = "a fusion";
     if (goal_.node != kNone) text += fmt::format(", node {}", goal_.node);
@@ -106,7 +115,7 @@ class FusionChecker {
     const Output& output = nest_.outputs[slot];
     goal_ = {.expression = output.expression, .node = fusion_.outputs[slot]};
     require(goal_.node < graph_.nodes.size(), form, "an output is not a node");
-    check_node_once(goal_.node);
+    follow(goal_.node);
     const Shape& shape = graph_.shape_of(goal_.node);
     const std::vector<Index>& frame = fusion_.frames[slot];
     require(frame.size() == shape.size(), form, "a frame has not its node's rank");
@@ -120,8 +129,13 @@ class FusionChecker {
     want(output.expression, goal_.node, intern(std::move(place)));
   }
 
-  void check_node_once(NodeId node) {
-    if (checked_nodes_.insert(node).second) check_node(graph_, node);
+  /// The only way to more of a node than its dtype and its shape, since the premises list these.
+  const Node& follow(NodeId node) {
+    if (followed_.insert(node).second) {
+      check_node(graph_, node);
+      premises_.followed.push_back(node);
+    }
+    return graph_.nodes[node];
   }
 
   const Place* intern(Place place) {
@@ -138,13 +152,12 @@ class FusionChecker {
 
   void show() {
     const Expression& expression = nest_.expressions[goal_.expression];
-    const Node& node = graph_.nodes[goal_.node];
-    require(expression.dtype == node.dtype, value, "the dtypes differ");
+    require(expression.dtype == graph_.nodes[goal_.node].dtype, value, "the dtypes differ");
     if (expression.kind == ExpressionKind::load && fusion_.inputs[expression.slot] == goal_.node) {
       show_load(expression);
       return;
     }
-    check_node_once(goal_.node);
+    const Node& node = follow(goal_.node);
     switch (node.kind) {
       case NodeKind::input: fail(value, "the input is not loaded");
       case NodeKind::constant:
@@ -154,6 +167,7 @@ class FusionChecker {
         require(expression.kind == ExpressionKind::scalar &&
                     fusion_.scalars[expression.slot] == node.payload,
                 value, "it is not that scalar");
+        premises_.scalars.emplace_back(goal_.node, expression.slot);
         break;
       case NodeKind::iota:
         require(
@@ -212,7 +226,7 @@ class FusionChecker {
     }
     ExpressionId source = goal_.expression;
     if (expression.kind == ExpressionKind::test && !conditions.empty()) {
-      require(is_true(graph_.nodes[node.operands[0]]) &&
+      require(is_true(follow(node.operands[0])) &&
                   is_guard(expression, operand_of(expression, outer.gather), conditions),
               value, "it is not true exactly where the view's conditions hold");
       return;
@@ -298,9 +312,9 @@ class FusionChecker {
          id = graph_.nodes[id].operands[2]) {
       const Expression& update = nest_.expressions[link];
       require(update.kind == ExpressionKind::update, value, "its loop has too few states");
-      check_node_once(id);
+      follow(id);
       const auto [state, next, earlier] = graph_.nodes[id].operands;
-      check_node_once(state);
+      follow(state);
       require(paired_states_.insert(state).second, form, "a state has two updates");
       loop.states[update.operands[0]] = state;
       want(nest_.expressions[update.operands[0]].operands[0], graph_.nodes[state].operands[0],
@@ -352,7 +366,7 @@ class FusionChecker {
     if (user.operands[0] == kNone) return {};
     require(number != kNone, value, "it has an index that no gather gives");
     Gather& gather = gathers_[number];
-    const Node& node = graph_.nodes[gather.node];
+    const Node& node = follow(gather.node);
     const Expression& bound = nest_.expressions[user.operands[0]];
     require(bound.value.value == graph_.shape_of(node.operands[0])[node.payload] &&
                 is_guard(bound, {}, gather.place->guard),
@@ -428,7 +442,8 @@ class FusionChecker {
   std::vector<Gather> gathers_;
   std::map<AxisId, Loop> loops_;
   std::unordered_set<NodeId> paired_states_;
-  std::unordered_set<NodeId> checked_nodes_;
+  std::unordered_set<NodeId> followed_;
+  Premises premises_;
   std::unordered_set<Goal, GoalHash> goals_;
   std::vector<Goal> pending_;
   std::vector<bool> is_shown_;
@@ -438,9 +453,15 @@ class FusionChecker {
 }  // namespace
 }  // namespace checker
 
-void check_fusion(const Graph& graph, const Fusion& fusion) {
-  checker::FusionChecker checker(graph, fusion);
-  checker::at_place([&] { checker.run(); }, [&] { return checker.place(); });
+void check_fusions(const Graph& graph, std::span<const Fusion> fusions) {
+  checker::Precedents precedents(graph);
+  for (const Fusion& fusion : fusions) {
+    allow_interrupt();
+    if (precedents.cover(fusion)) continue;
+    checker::FusionChecker checker(graph, fusion);
+    checker::at_place([&] { checker.run(); }, [&] { return checker.place(); });
+    if (auto premises = checker.take_premises()) precedents.add(fusion, std::move(*premises));
+  }
 }
 
 }  // namespace samebits

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/interrupt.h"
 #include "check/check.h"
 #include "check/plan.h"
 #include "fuse/fuse.h"
@@ -85,13 +84,13 @@ Plan make_plan(const Graph& graph, std::span<const Fusion> fusions,
 }
 
 std::vector<Fusion> checked_fusions(const Graph& graph, const Profile& profile) {
-  std::vector<Fusion> fusions = timeline::in_stage("fuse", [&] { return fuse(graph, profile); });
+  std::vector<Fusion> fusions = timeline::in_stage("fuse", [&] {
+    std::vector<Fusion> fused = fuse(graph, profile);
+    for (Fusion& fusion : fused) complete_pins(fusion.nest);
+    return fused;
+  });
   const timeline::Stage stage("check fusions");
-  for (Fusion& fusion : fusions) {
-    allow_interrupt();
-    complete_pins(fusion.nest);
-    check_fusion(graph, fusion);
-  }
+  check_fusions(graph, fusions);
   return fusions;
 }
 

@@ -18,7 +18,7 @@ LoneKernel::LoneKernel(Backend& backend, const Profile& profile, Graph graph,
                        ScheduleOptions options)
     : backend_(&backend), graph_(std::move(graph)) {
   const Fusion fusion = fuse(graph_).at(0);
-  check_fusion(graph_, fusion);
+  check_fusions(graph_, {&fusion, 1});
   inputs_ = fusion.inputs;
   executable_ = backend.compile(
       std::make_shared<const Checked>(check(schedule(fusion.nest, profile, options), profile)));

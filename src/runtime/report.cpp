@@ -112,7 +112,7 @@ void add_reports(const Plan& plan, std::span<const Checked* const> kernels,
     KernelReport& report = explanation.kernels.emplace_back(summary(*kernels[i], plan, step));
     report.source = source_of(*kernels[i]);
     report.tile = tile_text(*kernels[i]);
-    // Every step of a plan has been through `check_fusion` and `check_plan` as well.
+    // Every step of a plan has been through `check_fusions` and `check_plan` as well.
     report.checks = kernels[i]->obligations();
     report.checks.insert(report.checks.end(), {"fusion", "plan"});
     for (const BufferId input : step.inputs) report.reads.push_back(first + input);

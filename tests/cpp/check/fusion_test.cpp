@@ -4,6 +4,7 @@
 
 #include "check/check.h"
 #include "check/edits.h"
+#include "check/precedents.h"
 #include "check/samples.h"
 #include "check/sum.h"
 #include "fuse/fuse.h"
@@ -16,7 +17,7 @@ namespace {
 using Edit = void (*)(Graph&, Fusion&);
 
 std::string verdict(const Graph& graph, const Fusion& fusion) {
-  return rejection([&] { check_fusion(graph, fusion); });
+  return rejection([&] { check_fusions(graph, {&fusion, 1}); });
 }
 
 /// Whether the graph's fusion passes, and fails with that obligation and those words once edited.
@@ -234,6 +235,81 @@ TEST(CheckFusion, SurvivesDamagedNests) {
   }
   EXPECT_GT(rejected, 6000);
   EXPECT_NE(verdict({}, {}), "");
+}
+
+/// Adds a copy of all the nodes, and gives the same fusion of those.
+Fusion repeat(Graph& graph, Fusion fusion) {
+  const auto count = static_cast<NodeId>(graph.nodes.size());
+  for (NodeId id = 0; id < count; ++id) {
+    Node node = graph.nodes[id];
+    for (int position = operand_count(node); position-- > 0;) node.operands.at(position) += count;
+    graph.nodes.push_back(node);
+  }
+  for (NodeId& node : fusion.inputs) node += count;
+  for (NodeId& node : fusion.outputs) node += count;
+  return fusion;
+}
+
+constexpr const char* kScaled =
+    "%0 = input float32 (5) 0\n%1 = scalar float32 (5) 0\n%2 = scalar float32 (5) 1\n"
+    "%3 = map multiply float32 (5) %0 %1\n%4 = map add float32 (5) %3 %2\noutputs %4\n";
+
+TEST(Precedents, CoverTheSameWorkOnOtherNodesAndScalars) {
+  Graph graph = parse_graph(kScaled);
+  const Fusion shown = fuse(graph).back();
+  Fusion again = repeat(graph, shown);
+  std::swap(graph.nodes[6].payload, graph.nodes[7].payload);
+  checker::Precedents precedents(graph);
+  EXPECT_FALSE(precedents.cover(shown));
+  precedents.add(shown, {.followed = {1, 2, 3, 4},
+                         .scalars = {{1 + shown.scalars[0], 0}, {1 + shown.scalars[1], 1}}});
+  EXPECT_FALSE(precedents.cover(again));
+  std::swap(again.scalars[0], again.scalars[1]);
+  EXPECT_TRUE(precedents.cover(again));
+}
+
+/// Changes one thing in the second half of the nodes, or in their fusion.
+void spoil_repeat(Graph& graph, Fusion& fusion, std::mt19937& random) {
+  const auto any_of = [&](auto& list) -> auto& { return list.at(random() % list.size()); };
+  const size_t half = graph.nodes.size() / 2;
+  const auto other_id = static_cast<NodeId>(half + (random() % half));
+  const Node other = graph.nodes[other_id];
+  Node& node = graph.nodes[half + (random() % half)];
+  switch (random() % 12) {
+    case 0: node.kind = other.kind; break;
+    case 1: node.dtype = DType::int32; break;
+    case 2: node.tier = node.tier == Tier::exact ? Tier::fast : Tier::exact; break;
+    case 3: node.operation = Operation::maximum; break;
+    case 4: node.shape = other.shape; break;
+    case 5: any_of(node.operands) = other_id; break;
+    case 6: node.payload ^= uint64_t{1} << (random() % 3); break;
+    case 7: any_of(fusion.inputs) = other_id; break;
+    case 8: any_of(fusion.outputs) = other_id; break;
+    case 9: std::ranges::reverse(fusion.scalars); break;
+    case 10: std::ranges::reverse(any_of(fusion.frames)); break;
+    default: edits::mutate(fusion.nest, random);
+  }
+}
+
+TEST(CheckFusion, JudgesARepeatAsItWouldAlone) {
+  std::mt19937 random(6);
+  int rejected = 0;
+  std::vector<std::string> texts = graphs();
+  texts.emplace_back(kScaled);
+  for (const std::string& text : texts) {
+    Graph doubled = parse_graph(text);
+    const Fusion shown = fuse(doubled).back();
+    const Fusion again = repeat(doubled, shown);
+    for (int trial = 0; trial < 400; ++trial) {
+      Graph graph = doubled;
+      std::vector<Fusion> both = {shown, again};
+      spoil_repeat(graph, both[1], random);
+      const std::string alone = verdict(graph, both[1]);
+      ASSERT_EQ(rejection([&] { check_fusions(graph, both); }), alone) << text << trial;
+      rejected += alone.empty() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(rejected, 2000);
 }
 
 Index random_index(std::mt19937& random, int depth) {

@@ -47,7 +47,7 @@ TEST(CheckSorting, AcceptsItsKernelsAndReadsBackTheirText) {
   EXPECT_NE(find(sums, loop).operands[0], kNone);
   for (const Sample& sample : corpus()) {
     const std::string text = to_text(sample.kernel);
-    EXPECT_EQ(rejection([&] { check_fusion(sample.graph, sample.fusion); }), "") << text;
+    EXPECT_EQ(rejection([&] { check_fusions(sample.graph, {&sample.fusion, 1}); }), "") << text;
     EXPECT_EQ(objection(sample), "") << text;
     EXPECT_EQ(parse_kernel(text), sample.kernel) << text;
   }
