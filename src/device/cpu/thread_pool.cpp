@@ -115,7 +115,7 @@ class Signal {
 /// The threads of one process.
 class ThreadPool::Crew {
  public:
-  explicit Crew(int threads) : threads_(threads) {}
+  explicit Crew(int threads) : slices_(static_cast<size_t>(threads)) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
 
@@ -132,11 +132,11 @@ class ThreadPool::Crew {
     const std::unique_lock turn(turn_, std::try_to_lock);
     if (!turn.owns_lock()) return false;
     if (round_ == 0) start_helpers();
-    next_ = 0;
+    cut_slices(job);
     job_ = &job;
     ++round_;
     posted_.notify();
-    work(job, scratch);
+    work(job, 0, scratch);
     // A helper announces itself before it looks for the job, so none can find it after this wait.
     job_ = nullptr;
     left_.wait([&] { return working_ == 0; });
@@ -144,15 +144,34 @@ class ThreadPool::Crew {
   }
 
  private:
+  /// The tasks that a thread starts with. They are the same in every launch of a size, so that it
+  /// finds their data in its own caches.
+  struct alignas(kCacheLine) Slice {
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+  };
+
+  void cut_slices(const Job& job) {
+    const int64_t count = std::min(std::ssize(slices_), job.tasks / job.grain);
+    used_slices_ = static_cast<size_t>(count);
+    int64_t first = 0;
+    for (int64_t number = 0; number < count; ++number) {
+      Slice& slice = slices_[static_cast<size_t>(number)];
+      slice.next.store(first, std::memory_order_relaxed);  // Posting the job publishes it.
+      slice.end = first += (job.tasks - first) / (count - number);
+    }
+  }
+
   void start_helpers() {
-    helpers_.reserve(static_cast<size_t>(threads_));
+    helpers_.reserve(slices_.size());
     try {
-      while (std::ssize(helpers_) + 1 < threads_) helpers_.emplace_back([this] { help(); });
+      for (size_t thread = 1; thread < slices_.size(); ++thread)
+        helpers_.emplace_back([this, thread] { help(thread); });
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
   }
 
-  void help() {
+  void help(size_t thread) {
     const DefaultFloatModes modes;
     for (uint64_t seen = 0;;) {
       posted_.wait([&] { return round_ != seen || stopping_; });
@@ -160,26 +179,30 @@ class ThreadPool::Crew {
       seen = round_;
       ++working_;
       if (const Job* job = job_) {
-        if (std::byte* scratch = thread_scratch(job->scratch_bytes)) work(*job, scratch);
+        if (std::byte* scratch = thread_scratch(job->scratch_bytes)) work(*job, thread, scratch);
       }
       if (--working_ == 0) left_.notify();
     }
   }
 
-  /// Takes shares of what is left, so that runs are long at first and all end at about one time.
-  void work(const Job& job, std::byte* scratch) {
-    constexpr int64_t kSharesPerThread = 3;
-    for (int64_t first = next_; first < job.tasks;) {
-      const int64_t left = job.tasks - first;
-      const int64_t count =
-          std::min(left, std::max(job.grain, left / (kSharesPerThread * threads_)));
-      if (!next_.compare_exchange_weak(first, first + count)) continue;
-      job.run(first, count, scratch);
-      first = next_;
+  /// Empties the thread's own slice, and then the others. It takes shares of what is left, so that
+  /// runs are long at first and all end at about one time.
+  void work(const Job& job, size_t thread, std::byte* scratch) {
+    constexpr int64_t kShares = 3;
+    for (size_t passed = 0; passed < used_slices_; ++passed) {
+      Slice& slice = slices_[(thread + passed) % used_slices_];
+      for (int64_t first = slice.next; first < slice.end;) {
+        const int64_t left = slice.end - first;
+        const int64_t count = std::min(left, std::max(job.grain, left / kShares));
+        if (!slice.next.compare_exchange_weak(first, first + count)) continue;
+        job.run(first, count, scratch);
+        first = slice.next;
+      }
     }
   }
 
-  const int threads_;
+  std::vector<Slice> slices_;  ///< One for each thread.
+  size_t used_slices_ = 0;
   const int generation_ = fork_generation();
   std::mutex turn_;
   std::vector<std::thread> helpers_;
@@ -188,8 +211,7 @@ class ThreadPool::Crew {
   std::atomic<bool> stopping_ = false;
   std::atomic<uint64_t> round_ = 0;
   std::atomic<const Job*> job_ = nullptr;
-  alignas(kCacheLine) std::atomic<int64_t> next_ = 0;
-  std::atomic<int> working_ = 0;
+  alignas(kCacheLine) std::atomic<int> working_ = 0;
 };
 
 ThreadPool::~ThreadPool() {
