@@ -38,7 +38,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def wait_until_idle() -> None:
-    """The threads of NumPy's BLAS spin for a tenth of a second after a check, on every core."""
+    """A library's threads may spin on every core after its work, for about 0.1 s."""
     for _ in range(100):
         before = time.process_time()
         time.sleep(0.01)
@@ -272,6 +272,7 @@ def main(name: str, device: str, shrink: str, tier: str, limit: str) -> None:
         with library.math(tier or workload.tier):
             result = measure_workload(library, workload, is_checked, warm_seconds, take_turn)
         library.release_memory()
+        wait_until_idle()
         return result | {"version": library.version}
 
     while row := sys.stdin.readline().strip():

@@ -86,10 +86,23 @@ class Worker:
             self.process = None
 
 
-def measure(column: str, rows: list[str], options: argparse.Namespace) -> dict[str, Result]:
+def measure(wanted: dict[str, list[str]], options: argparse.Namespace) -> Columns:
+    """The rows of each column. With one job, all columns take a row before any takes the next, so
+    that a machine whose speed drifts treats them alike."""
+    if options.jobs > 1:
+        return {column: measure_column(column, rows, options) for column, rows in wanted.items()}
+    workers = {column: Worker(column, options) for column in wanted}
+    columns: Columns = {column: {} for column in wanted}
+    for row in wanted["samebits"]:
+        for column in (column for column in wanted if row in wanted[column]):
+            columns[column] |= measure_batch(column, [(workers[column], row)])
+    for worker in workers.values():
+        worker.close()
+    return columns
+
+
+def measure_column(column: str, rows: list[str], options: argparse.Namespace) -> dict[str, Result]:
     results = measure_together(column, rows, options, options.jobs)
-    if options.jobs == 1:
-        return results
     # The other jobs may have taken the memory.
     failed = [row for row in rows if results[row].get("failure") not in (None, TOO_SLOW)]
     return results | measure_together(column, failed, options, 1)
@@ -98,21 +111,25 @@ def measure(column: str, rows: list[str], options: argparse.Namespace) -> dict[s
 def measure_together(
     column: str, rows: list[str], options: argparse.Namespace, jobs: int
 ) -> dict[str, Result]:
-    """Several rows are compiled and checked at once, and then timed in turn."""
     workers = [Worker(column, options) for _ in range(jobs)]
     results: dict[str, Result] = {}
     for first in range(0, len(rows), len(workers)):
-        batch = list(zip(workers, rows[first:], strict=False))
-        for worker, row in batch:
-            worker.tell(row)
-        results |= {row: worker.answer() for worker, row in batch}
-        for worker, row in batch:
-            if not results[row]:
-                worker.tell("go")
-                results[row] = worker.answer()
-            print(f"{column} {row}: {summary(results[row])}", file=sys.stderr, flush=True)
+        results |= measure_batch(column, list(zip(workers, rows[first:], strict=False)))
     for worker in workers:
         worker.close()
+    return results
+
+
+def measure_batch(column: str, batch: list[tuple[Worker, str]]) -> dict[str, Result]:
+    """The rows are compiled and checked at once, and then timed in turn."""
+    for worker, row in batch:
+        worker.tell(row)
+    results = {row: worker.answer() for worker, row in batch}
+    for worker, row in batch:
+        if not results[row]:
+            worker.tell("go")
+            results[row] = worker.answer()
+        print(f"{column} {row}: {summary(results[row])}", file=sys.stderr, flush=True)
     return results
 
 
@@ -251,8 +268,7 @@ def main() -> int:
             timed = timed or DEFAULT_ROWS.get(kind, WORKLOADS)
             peers = [variant, *peers]
     timed = [f"{row}/{shape}".removesuffix("/usual") for shape in options.shapes for row in timed]
-    columns = {"samebits": measure("samebits", timed + overheads, options)}
-    columns |= {name: measure(name, timed, options) for name in peers}
+    columns = measure({"samebits": timed + overheads} | dict.fromkeys(peers, timed), options)
 
     found = report(columns, options.device)
     if options.json == "-":
