@@ -175,8 +175,9 @@ class StageForm {
 
   void check_resources() const {
     const int64_t cluster = geometry(stage_, VariableKind::cluster);
-    require(geometry(stage_, VariableKind::lane) == profile_.lanes, resources,
-            "the lanes are not the device's");
+    const int64_t lanes = geometry(stage_, VariableKind::lane);
+    require(lanes == profile_.lanes || (profile_.target == Target::cpu && lanes == kLeastCpuLanes),
+            resources, "the lanes are not the device's");
     const int64_t producers = has_producer(stage_) ? 1 << kProducerWarpBits : 0;
     require(geometry(stage_, VariableKind::warp) + producers <= profile_.max_warps, resources,
             "a block has too many warps");

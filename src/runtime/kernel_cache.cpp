@@ -84,17 +84,20 @@ double work_of(const Nest& nest) {
 
 /// How often a plan must have the Nest for it to deserve a kernel of its very sizes, if ever.
 ///
-/// A product's tiles fill a GPU only if they are chosen for those. And where indices divide, as a
-/// convolution's do, unknown divisors would cost a division and a load for each element.
+/// A product's tiles fill a GPU, or a CPU's vectors, only if they are chosen for those. And where
+/// indices divide, as a convolution's do, unknown divisors would cost a division and a load for
+/// each element.
 std::optional<int> uses_worth_fitting(const Nest& nest, const Profile& profile) {
-  constexpr double kCpuWork = 1 << 24;
+  constexpr double kCpuDividingWork = 1 << 24;
+  constexpr double kCpuWork = 1 << 27;
   constexpr double kRepeatedWork = 1 << 28;
   constexpr double kLoneWork = 1U << 31;
   constexpr int kLayers = 4;
   const double work = work_of(nest);
   const bool divides = !nest.quotients.empty();
   const auto dots = std::ranges::count(nest.expressions, ExpressionKind::dot, &Expression::kind);
-  if (profile.target == Target::cpu && dots == 1 && divides && work >= kCpuWork) return 1;
+  if (profile.target == Target::cpu && dots == 1 && work >= (divides ? kCpuDividingWork : kCpuWork))
+    return 1;
   if (profile.target != Target::cuda || work < kRepeatedWork) return std::nullopt;
   if (divides || (dots > 0 && work >= kLoneWork)) return 1;
   const bool is_on_cores = std::ranges::any_of(nest.expressions, [](const Expression& each) {

@@ -20,6 +20,8 @@ constexpr int64_t kFirstLevelBytes = 32 << 10;
 constexpr int64_t kLastLevelBytes = 8 << 20;
 /// Packed rows come in groups of at least so many if the columns do not stay in the cache.
 constexpr int64_t kGroupRows = 48;
+/// Of a register tile.
+constexpr int64_t kUsualRows = 6;
 constexpr int64_t kFewRows = 64;
 constexpr int64_t kFewDots = 6;
 /// The steps of a chain in one iteration.
@@ -61,7 +63,7 @@ class Planner {
 
   void run() {
     choose_axes();
-    const int64_t usual_rows = replays_ ? 4 : 6;
+    const int64_t usual_rows = replays_ ? 4 : kUsualRows;
     const int64_t most_rows = analysis_.knobs.tile != 0 ? analysis_.knobs.tile : usual_rows;
     const int64_t height = plan_.rows == kNone ? 1 : analysis_.most(plan_.rows);
     const bool turns = !analysis_.reads_along(columns().source, plan_.lead) &&
@@ -257,6 +259,20 @@ class Planner {
     return is_known && even == 6 && kFewerRowsCost * padded(5) < padded(6) ? 5 : even;
   }
 
+  /// Whether a tile of three vectors, with as many accumulators, wastes fewer columns.
+  [[nodiscard]] bool suits_three_vectors() const {
+    constexpr double kLeastGain = 1.03;
+    const Parameter width = analysis_.range(plan_.lead);
+    if (replays_ || size_ != 4 || analysis_.knobs.tile != 0 || plan_.panels != kNone ||
+        width.least != width.most || width.most <= 2 * int64_t{profile_.lanes})
+      return false;
+    const auto padded = [&](int64_t vectors) {
+      const int64_t columns = vectors * profile_.lanes;
+      return static_cast<double>(ceil_quotient(width.most, columns) * columns);
+    };
+    return kLeastGain * padded(3) < padded(vectors_beside(kUsualRows));
+  }
+
   /// Whether the columns already lie as a panel would hold them.
   [[nodiscard]] bool has_panels() const {
     const Expression& load = expression(columns().expression);
@@ -296,8 +312,15 @@ class Planner {
   void lay_out_blocks(int64_t height, int64_t most_rows) {
     const int64_t run = run_of_rows();
     const bool turns_rows = run == 0 && rows_run_across();
-    const int64_t tile_rows = turns_rows ? most_rows : rows_of_tile(height, most_rows);
-    add_tile(vectors_beside(tile_rows), tile_rows);
+    int64_t tile_rows = turns_rows ? most_rows : rows_of_tile(height, most_rows);
+    if (!turns_rows && suits_three_vectors()) {
+      tile_rows = even_part(height, profile_.vector_registers / 4);
+      layout_.add_simd_lanes(plan_.lead);
+      layout_.add(plan_.lead, unrolled, 3);
+      layout_.add(plan_.rows, unrolled, tile_rows);
+    } else {
+      add_tile(vectors_beside(tile_rows), tile_rows);
+    }
     add_chain(kSteps, run < kShortestRun ? 0 : run);
     plan_.packs_columns = !has_panels();
     // With few rows, the time goes into fetching the columns, and a task of one chain has room

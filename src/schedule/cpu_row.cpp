@@ -26,8 +26,12 @@ RowBits row_tile(const Analysis& analysis, int sweeps, Layout& layout) {
       analysis.affordable_items(16) == 16) {
     const AxisId rows = analysis.parallel_order(kNone)[0];
     const int items = is_sum ? 7 - lanes : 3;
-    if (length > 21)
-      return {.lanes = lanes, .items = items, .streams = 2, .run = 16 - lanes - items};
+    if (length > 21) {
+      // Each run of a sum goes through the tree of its loop, which the widest vectors wait for.
+      const bool is_wide = is_sum && lanes > 3;
+      const int own = is_wide ? 5 : items;
+      return {.lanes = lanes, .items = own, .streams = is_wide ? 1 : 2, .run = 16 - lanes - own};
+    }
     if (analysis.typical(rows) >= 16 && (is_sum || length >= 14)) {
       layout.add_bits(rows, unrolled, 2);
       return {.lanes = lanes, .items = items};

@@ -16,9 +16,9 @@ void generate_row(const Analysis& analysis, bool plain, Kernel& kernel);
 void generate_scan(const Analysis& analysis, bool plain, Kernel& kernel);
 /// Decays along the row, with the scans, reductions and dots that they nest.
 void generate_decay(const Analysis& analysis, bool plain, Kernel& kernel);
-/// One dot along the row.
 /// A matrix with long rows times a vector. Returns false, having done nothing, for other products.
 bool generate_vector_product(const Analysis& analysis, Kernel& kernel);
+/// One dot along the row.
 void generate_contraction(const Analysis& analysis, bool plain, Kernel& kernel);
 
 }  // namespace samebits::scheduling

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "schedule/cpu_width.h"
 #include "schedule/generators.h"
 #include "schedule/reorder.h"
 
@@ -136,6 +137,10 @@ Profile with_knobs(Profile profile, Knobs knobs) {
 Kernel schedule(const Nest& nest, const Profile& profile, ScheduleOptions options) {
   Kernel kernel = (profile.target == Target::webgpu ? generate_for_webgpu : generate)(
       nest, with_knobs(profile, options.knobs), options);
+  if (!options.plain && scheduling::suits_half_vectors(kernel, profile)) {
+    const Profile narrow = cpu_profile(32 * kLeastCpuLanes, profile.units);
+    kernel = generate(nest, with_knobs(narrow, options.knobs), options);
+  }
   for (const Stage& stage : kernel.stages) refuse_large_grid(nest, stage, profile);
   return kernel;
 }

@@ -28,6 +28,9 @@ struct FloatSupport {
 /// leaves them room for loops of their own, such as the one that clears workgroup memory.
 inline constexpr int64_t kCappedIterations = 60000;
 
+/// A stage for a CPU has so many lanes, or as many as its profile.
+inline constexpr int kLeastCpuLanes = 8;
+
 /// All that the compiler knows about a device. No result depends on it.
 struct Profile {
   std::string name;  ///< "cpu:avx2", "cuda:sm_90".

@@ -36,6 +36,10 @@ def computed_rows(x, y):
 # The program, its inputs' shapes, and its product's form on one thread.
 CASES = [
     (sb.matmul, [(49, 300), (300, 70)], "product_packed"),
+    (lambda a, b: a @ b - 1, [(29, 77), (77, 129)], "product_packed"),
+    (lambda a, b: a @ b.T - 1, [(29, 300), (71, 300)], "product_packed"),
+    (lambda a, b: a @ b - 1, [(259, 8191), (8191,)], "product"),
+    (lambda a, b: a @ b - 2, [(29, 528), (528,)], "product"),
     (sb.matmul, [(13, 8500), (8500, 17)], "product_packed_split"),
     (sb.matmul, [(7, 601), (601, 531)], "product_packed_split"),
     (sb.matmul, [(2, 602), (602, 1760)], "product_split"),

@@ -107,6 +107,10 @@ class Code {
   Operand zeros(size_t bytes);
   /// The words of a register that came from `constant`; empty for any other.
   [[nodiscard]] std::span<const uint32_t> words_of(Register source) const;
+  /// Records the true lanes of a constant bool: bit i is lane i.
+  void note_lanes(Register mask, uint32_t lanes) { origins_[mask.number()].lanes = lanes; }
+  /// What was recorded, or 0.
+  [[nodiscard]] uint32_t noted_lanes(Register mask) const { return origins_[mask.number()].lanes; }
 
   /// A register that may be assigned many times, in this scope and those within it.
   Register variable(Bank bank);
@@ -146,6 +150,7 @@ class Code {
     uint32_t serial = 0;  ///< Of its scope: the value is gone once that has ended.
     bool changes = false;
     int64_t pool_word = -1;
+    uint32_t lanes = 0;
   };
   struct StepHash {
     size_t operator()(const Step& step) const;

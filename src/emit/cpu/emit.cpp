@@ -357,9 +357,11 @@ int64_t region_offset(const Kernel& kernel, Space space, size_t end) {
 Assembly emit(const Checked& checked, bool with_text) {
   const Kernel& kernel = checked.kernel();
   expect(checked.profile().target == Target::cpu, "the kernel was checked for a CPU");
-  std::vector<Code> functions(kernel.stages.size(), Code(checked.profile().lanes));
-  for (size_t stage = 0; stage < functions.size(); ++stage) {
-    StageEmitter(kernel, kernel.stages[stage], functions[stage]).run();
+  std::vector<Code> functions;
+  functions.reserve(kernel.stages.size());
+  for (const Stage& stage : kernel.stages) {
+    Code& code = functions.emplace_back(static_cast<int>(geometry(stage, VariableKind::lane)));
+    StageEmitter(kernel, stage, code).run();
   }
   return assemble(functions, with_text);
 }

@@ -154,6 +154,18 @@ RunMask mask_of(Function& function, const Instruction& load, std::span<const Dig
   return mask;
 }
 
+/// A load's run whose mask needs no test for each element.
+std::vector<Digits> masked_run(Function& function, const Instruction& instruction,
+                               const Digits& digits, int64_t length) {
+  if (instruction.opcode != Opcode::load) return {};
+  std::vector<Digits> run = run_of(function, instruction, digits, length);
+  if (run.empty() || Site(function, instruction, run[0], 0).where({}).never ||
+      mask_of(function, instruction, run).along.never) {
+    return {};
+  }
+  return run;
+}
+
 /// Where a lane's run starts, or zeros if the lane is outside one of these axes.
 Operand row_or_zeros(Function& function, const Instruction& instruction, const Digits& first,
                      int lane, AxisSet masked) {
@@ -166,7 +178,7 @@ Operand row_or_zeros(Function& function, const Instruction& instruction, const D
     require(function, within, site.room(axis, instruction.coordinates[axis]));
   }
   if (within.is_always()) return address_of(code, bytes);
-  constexpr int64_t kReach = 4 * kShortRow;
+  constexpr int64_t kReach = 4 * kMaxLanes;
   if (within.never) return address_of(code, {.terms = {{pointer_to(code, code.zeros(kReach)), 1}}});
   if (const auto address = steer(function, instruction, first, bytes, within.uniform))
     return *address;
@@ -224,17 +236,12 @@ std::vector<Digits> transposed_run(Function& function, const Instruction& instru
   // Sixteen rows can evict each other from the cache, so each is then read whole and once.
   if (function.code.lanes() > 8) {
     std::vector<Digits> run = whole_run(function.code.lanes());
-    if (!run.empty()) return run;
+    if (run.empty()) run = masked_run(function, instruction, digits, function.code.lanes());
+    if (!run.empty() && mask_of(function, instruction, run).along.is_always()) return run;
   }
   std::vector<Digits> run = whole_run(kShortRow);
   if (run.empty()) run = last_run(function, instruction, digits);
-  if (!run.empty() || instruction.opcode != Opcode::load) return run;
-  run = run_of(function, instruction, digits, kShortRow);
-  if (run.empty() || Site(function, instruction, run[0], 0).where({}).never ||
-      mask_of(function, instruction, run).along.never) {
-    return {};
-  }
-  return run;
+  return run.empty() ? masked_run(function, instruction, digits, kShortRow) : run;
 }
 
 std::vector<Vector> fetch_run(Function& function, const Instruction& instruction,

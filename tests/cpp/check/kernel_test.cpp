@@ -121,6 +121,21 @@ TEST(Rejects, Resources) {
   EXPECT_TRUE(on(staged(), [](Profile& p) { p.async_copy = false; }));
 }
 
+TEST(Check, AWideCpuTakesHalfVectorsWhereTheySuit) {
+  const Profile wide = cpu_profile(512, 1);
+  const auto lanes = [&](const std::string& graph) {
+    const Kernel kernel = make(graph, wide).kernel;
+    EXPECT_EQ(verdict(kernel, wide), "");
+    return geometry(kernel.stages[0], VariableKind::lane);
+  };
+  EXPECT_EQ(lanes(gathered(5000, 8)), 8);
+  EXPECT_EQ(lanes(gathered(5000, 9)), 16);
+  EXPECT_EQ(lanes(product(300, 8191, 1)), 8);
+  EXPECT_EQ(lanes(product(300, 8300, 1)), 16);
+  EXPECT_EQ(lanes(product(300, 4, 300, true)), 16);
+  EXPECT_NE(verdict(make(sum_of_two(1000), wide).kernel, cpu()), "");
+}
+
 TEST(Rejects, Bounds) {
   EXPECT_TRUE(fails(vectors(), "bounds", "(load)", [](Kernel& k) { find(k, load).mask = 0; }));
   EXPECT_TRUE(fails(vectors(), "bounds", "(store)", [](Kernel& k) { find(k, store).mask = 0; }));

@@ -97,7 +97,7 @@ TEST(CpuKernels, TouchNothingBeyondTheirBuffers) {
     const std::unique_ptr<Backend> backend = make_cpu_backend(bits, 2);
     for (const DType dtype :
          {DType::bool_, DType::uint8, DType::float16, DType::float32, DType::int64}) {
-      for (const int64_t n : {3, 7, 17, 36, 259}) {
+      for (const int64_t n : {3, 4, 7, 17, 24, 36, 259}) {
         for (const Copy copy : {Copy{35, n, 0, n, 1}, Copy{35, n, n - 1, n, -1},
                                 Copy{35, n, 0, 1, 35}, Copy{n, 35, 0, 1, n}}) {
           expect_copy_within_fences(*backend, copy, dtype, false);

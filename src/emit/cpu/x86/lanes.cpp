@@ -97,15 +97,18 @@ namespace {
 using namespace x86;  // NOLINT(google-build-using-namespace): the instruction names.
 
 Vector constant_mask(Code& code, PerLane values) {
-  if (!is_avx512(code)) {
+  uint32_t bits = 0;
+  for (int lane = 0; lane < code.lanes(); ++lane) bits |= uint32_t{values[lane] != 0} << lane;
+  Register mask;
+  if (is_avx512(code)) {
+    const Operand source = Operand(scalar_constant(code, bits)).first(4);
+    mask = code.compute(Bank::mask, {.opcode = kIdKmovw, .operands = {Operand(), source}});
+  } else {
     for (int64_t& value : values) value = value != 0 ? -1 : 0;
-    return as(DType::bool_, per_lane(code, DType::int32, values));
+    mask = per_lane(code, DType::int32, values).parts[0];
   }
-  int64_t bits = 0;
-  for (size_t lane = 0; lane < kMaxLanes; ++lane) bits |= int64_t{values[lane] != 0} << lane;
-  const Operand source = Operand(scalar_constant(code, bits)).first(4);
-  return {DType::bool_,
-          {code.compute(Bank::mask, {.opcode = kIdKmovw, .operands = {Operand(), source}})}};
+  code.note_lanes(mask, bits);
+  return {DType::bool_, {mask}};
 }
 
 /// Word i takes word `sources[i]`, by the cheapest instruction that can.

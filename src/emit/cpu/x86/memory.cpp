@@ -82,6 +82,14 @@ Vector lane_numbers(Code& code) {
   return per_lane(code, DType::int32, numbers);
 }
 
+/// The bytes of a shorter vector of 32-bit words that has just the mask's lanes, or 0. A masked
+/// move fetches the cache lines of its other lanes too.
+size_t shorter_vector(const Code& code, DType dtype, const Vector& mask) {
+  if (!mask.exists() || size_of(dtype) != 4) return 0;
+  const uint32_t lanes = code.noted_lanes(mask.parts[0]);
+  return lanes == 0xF || lanes == 0xFF ? 4 * static_cast<size_t>(std::popcount(lanes)) : 0;
+}
+
 /// AVX2 has no masked moves of narrow types, and its masked stores are slow on some processors.
 template <typename Whole, typename Partial>
 void if_all_lanes(Code& code, const Vector& mask, Whole whole, Partial partial) {
@@ -236,6 +244,10 @@ Vector load_uniform(Code& code, DType dtype, const Operand& address) {
 
 Vector load(Code& code, DType dtype, const Operand& address, const Vector& mask) {
   if (dtype == DType::bool_) return to_bool(code, load(code, DType::uint8, address, mask));
+  if (const size_t bytes = shorter_vector(code, dtype, mask); bytes != 0) {
+    const Step move{.opcode = kIdVmovups, .operands = {result_of(bytes), address}};
+    return {dtype, {code.perform(Bank::vector, move)}};
+  }
   if (mask.exists() && !is_avx512(code)) return load_masked_avx2(code, dtype, address, mask);
   uint32_t opcode = by_size(dtype, kIdVmovups, kIdVmovupd);
   if (!is_word(dtype)) opcode = size_of(dtype) == 2 ? kIdVpmovzxwd : kIdVpmovzxbd;
@@ -277,6 +289,8 @@ void store(Code& code, const Operand& address, const Vector& source, const Vecto
   const size_t bytes = size_of(dtype);
   if (dtype == DType::bool_) {
     store(code, address, from_bool(code, DType::uint8, source), mask);
+  } else if (const size_t length = shorter_vector(code, dtype, mask); length != 0) {
+    put(code, kIdVmovups, address, Operand(source.parts[0]).first(length));
   } else if (mask.exists() && !is_avx512(code)) {
     if_all_lanes(
         code, mask, [&] { store(code, address, source); },
