@@ -1,7 +1,8 @@
 """Measures rows for one library. run.py starts it, and writes it the name of each row.
 
 It answers with a line of JSON once the row is compiled and checked, waits for another line, which
-says that the device is its alone, and answers again with the times.
+says that the device is its alone, and answers again with the times. On a CPU it gives up its turn
+in the same way between batches.
 """
 
 import functools
@@ -46,7 +47,12 @@ def wait_until_idle() -> None:
             return
 
 
-def time_calls(library: Library, call: Callable[[], Array], warm_seconds: float = 0) -> float:
+def time_calls(
+    library: Library,
+    call: Callable[[], Array],
+    warm_seconds: float = 0,
+    pause: Callable[[], None] | None = None,
+) -> float:
     """Microseconds a call: the median of batches of back-to-back calls, with one wait a batch."""
 
     def batch(count: int) -> float:
@@ -61,7 +67,13 @@ def time_calls(library: Library, call: Callable[[], Array], warm_seconds: float 
     while time.perf_counter() - start < warm_seconds:
         batch(16)
     count = max(3, round(BATCH_SECONDS / batch(2)))
-    return 1e6 * statistics.median(batch(count) for _ in range(BATCHES))
+    times = []
+    for _ in range(BATCHES):
+        if pause:
+            pause()
+            batch(count // 3)  # Refills the caches, and wakes the threads.
+        times.append(batch(count))
+    return 1e6 * statistics.median(times)
 
 
 def relative_error(
@@ -148,7 +160,7 @@ def measure_workload(
     library: Library,
     workload: Workload,
     is_checked: bool,
-    warm_seconds: float,
+    device: str,
     take_turn: Callable[[], None],
 ) -> Result:
     inputs = [library.random(spec, seed) for seed, spec in enumerate(workload.inputs)]
@@ -162,8 +174,9 @@ def measure_workload(
     if not error <= tolerance(library, workload):
         return {"failure": f"the result is wrong: its relative error is {error:.3g}"}
     take_turn()
+    warm_seconds = WARM_SECONDS if device.startswith("webgpu") else 0
     result = {
-        "us": time_calls(library, call, warm_seconds),
+        "us": time_calls(library, call, warm_seconds, take_turn if device == "cpu" else None),
         "first_call_ms": 1e3 * first,
     }
     if is_checked:
@@ -250,7 +263,6 @@ def main(name: str, device: str, shrink: str, tier: str, limit: str) -> None:
     os.dup2(2, 1)
     make_library = functools.cache(lambda: PEERS.get(name, Samebits)(device))
     gpu = device.startswith(("cuda", "webgpu"))
-    warm_seconds = WARM_SECONDS if device.startswith("webgpu") else 0
 
     def take_turn() -> None:
         make_library().release_memory()
@@ -270,7 +282,7 @@ def main(name: str, device: str, shrink: str, tier: str, limit: str) -> None:
         # The usual shape shows that a peer is given the right program.
         is_checked = isinstance(library, Samebits) or not shape
         with library.math(tier or workload.tier):
-            result = measure_workload(library, workload, is_checked, warm_seconds, take_turn)
+            result = measure_workload(library, workload, is_checked, device, take_turn)
         library.release_memory()
         wait_until_idle()
         return result | {"version": library.version}

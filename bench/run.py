@@ -46,6 +46,7 @@ class Worker:
     costs one row."""
 
     def __init__(self, column: str, options: argparse.Namespace) -> None:
+        self.column = column
         self.environment = dict(os.environ)
         if column not in PEERS:
             self.environment["CUDA_CACHE_DISABLE"] = "1"
@@ -87,15 +88,16 @@ class Worker:
 
 
 def measure(wanted: dict[str, list[str]], options: argparse.Namespace) -> Columns:
-    """The rows of each column. With one job, all columns take a row before any takes the next, so
-    that a machine whose speed drifts treats them alike."""
-    if options.jobs > 1:
+    """The rows of each column. On a CPU with one job, the columns take turns at a row's batches,
+    so that drift treats them alike. On a GPU, idle libraries would hold on to its memory."""
+    if options.jobs > 1 or options.device != "cpu":
         return {column: measure_column(column, rows, options) for column, rows in wanted.items()}
     workers = {column: Worker(column, options) for column in wanted}
     columns: Columns = {column: {} for column in wanted}
     for row in wanted["samebits"]:
-        for column in (column for column in wanted if row in wanted[column]):
-            columns[column] |= measure_batch(column, [(workers[column], row)])
+        batch = [(workers[column], row) for column in wanted if row in wanted[column]]
+        for (worker, _), result in zip(batch, measure_in_turns(batch), strict=True):
+            columns[worker.column][row] = result
     for worker in workers.values():
         worker.close()
     return columns
@@ -103,6 +105,8 @@ def measure(wanted: dict[str, list[str]], options: argparse.Namespace) -> Column
 
 def measure_column(column: str, rows: list[str], options: argparse.Namespace) -> dict[str, Result]:
     results = measure_together(column, rows, options, options.jobs)
+    if options.jobs == 1:
+        return results
     # The other jobs may have taken the memory.
     failed = [row for row in rows if results[row].get("failure") not in (None, TOO_SLOW)]
     return results | measure_together(column, failed, options, 1)
@@ -114,22 +118,25 @@ def measure_together(
     workers = [Worker(column, options) for _ in range(jobs)]
     results: dict[str, Result] = {}
     for first in range(0, len(rows), len(workers)):
-        results |= measure_batch(column, list(zip(workers, rows[first:], strict=False)))
+        batch = list(zip(workers, rows[first:], strict=False))
+        results |= zip(rows[first:], measure_in_turns(batch), strict=False)
     for worker in workers:
         worker.close()
     return results
 
 
-def measure_batch(column: str, batch: list[tuple[Worker, str]]) -> dict[str, Result]:
-    """The rows are compiled and checked at once, and then timed in turn."""
+def measure_in_turns(batch: list[tuple[Worker, str]]) -> list[Result]:
+    """The workers compile and check their rows at once, and then take turns to time them."""
     for worker, row in batch:
         worker.tell(row)
-    results = {row: worker.answer() for worker, row in batch}
-    for worker, row in batch:
-        if not results[row]:
-            worker.tell("go")
-            results[row] = worker.answer()
-        print(f"{column} {row}: {summary(results[row])}", file=sys.stderr, flush=True)
+    results = [worker.answer() for worker, _ in batch]
+    while not all(results):
+        for place, (worker, _) in enumerate(batch):
+            if not results[place]:
+                worker.tell("go")
+                results[place] = worker.answer()
+    for (worker, row), result in zip(batch, results, strict=True):
+        print(f"{worker.column} {row}: {summary(result)}", file=sys.stderr, flush=True)
     return results
 
 

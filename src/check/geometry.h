@@ -5,7 +5,7 @@
 #include "graph/graph.h"
 #include "tile/nest.h"
 
-/// The parts of `check_fusion` that look at one thing alone. The Nest is well formed, and has no
+/// The parts of `check_fusions` that look at one thing alone. The Nest is well formed, and has no
 /// parameters.
 namespace samebits::checker {
 

@@ -10,7 +10,7 @@ namespace samebits::cpu {
 /// Tasks that may run in any order.
 struct Job {
   int64_t tasks = 0;
-  /// The fewest tasks that repay handing them to another thread.
+  /// The fewest tasks that repay handing them to another thread: at least 1.
   int64_t grain = 1;
   size_t scratch_bytes = 0;
   /// Runs `count` tasks, with scratch that no other thread uses. It must not throw.

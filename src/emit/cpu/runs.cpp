@@ -236,7 +236,8 @@ std::vector<Digits> transposed_run(Function& function, const Instruction& instru
   // Sixteen rows can evict each other from the cache, so each is then read whole and once.
   if (function.code.lanes() > 8) {
     std::vector<Digits> run = whole_run(function.code.lanes());
-    if (run.empty()) run = masked_run(function, instruction, digits, function.code.lanes());
+    if (!run.empty()) return run;
+    run = masked_run(function, instruction, digits, function.code.lanes());
     if (!run.empty() && mask_of(function, instruction, run).along.is_always()) return run;
   }
   std::vector<Digits> run = whole_run(kShortRow);
