@@ -284,7 +284,8 @@ def main(name: str, device: str, shrink: str, tier: str, limit: str) -> None:
         with library.math(tier or workload.tier):
             result = measure_workload(library, workload, is_checked, device, take_turn)
         library.release_memory()
-        wait_until_idle()
+        if not gpu:
+            wait_until_idle()  # Another library's turn comes next.
         return result | {"version": library.version}
 
     while row := sys.stdin.readline().strip():

@@ -98,9 +98,9 @@ class FusionChecker {
   }
 
   /// Loops have none: their proofs also need distinct states to be distinct nodes.
-  std::optional<Premises> take_premises() {
+  [[nodiscard]] std::optional<Premises> premises() const {
     if (!loops_.empty()) return std::nullopt;
-    return std::move(premises_);
+    return Premises{{followed_.begin(), followed_.end()}, scalars_};
   }
 
   [[nodiscard]] std::string place() const {
@@ -131,10 +131,7 @@ class FusionChecker {
 
   /// The only way to more of a node than its dtype and its shape, since the premises list these.
   const Node& follow(NodeId node) {
-    if (followed_.insert(node).second) {
-      check_node(graph_, node);
-      premises_.followed.push_back(node);
-    }
+    if (followed_.insert(node).second) check_node(graph_, node);
     return graph_.nodes[node];
   }
 
@@ -167,7 +164,7 @@ class FusionChecker {
         require(expression.kind == ExpressionKind::scalar &&
                     fusion_.scalars[expression.slot] == node.payload,
                 value, "it is not that scalar");
-        premises_.scalars.emplace_back(goal_.node, expression.slot);
+        scalars_.emplace_back(goal_.node, expression.slot);
         break;
       case NodeKind::iota:
         require(
@@ -443,7 +440,7 @@ class FusionChecker {
   std::map<AxisId, Loop> loops_;
   std::unordered_set<NodeId> paired_states_;
   std::unordered_set<NodeId> followed_;
-  Premises premises_;
+  std::vector<std::pair<NodeId, uint32_t>> scalars_;  ///< With their slots.
   std::unordered_set<Goal, GoalHash> goals_;
   std::vector<Goal> pending_;
   std::vector<bool> is_shown_;
@@ -460,7 +457,7 @@ void check_fusions(const Graph& graph, std::span<const Fusion> fusions) {
     if (precedents.cover(fusion)) continue;
     checker::FusionChecker checker(graph, fusion);
     checker::at_place([&] { checker.run(); }, [&] { return checker.place(); });
-    if (auto premises = checker.take_premises()) precedents.add(fusion, std::move(*premises));
+    if (auto premises = checker.premises()) precedents.add(fusion, std::move(*premises));
   }
 }
 

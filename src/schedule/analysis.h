@@ -10,6 +10,9 @@
 
 namespace samebits::scheduling {
 
+/// A CPU is taken to read larger arrays from main memory.
+inline constexpr int64_t kLastLevelBytes = 8 << 20;
+
 /// The exponent of the least power of two that is at least `count`.
 int bits_for(int64_t count);
 

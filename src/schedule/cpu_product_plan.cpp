@@ -17,7 +17,6 @@ using enum VariableKind;
 /// Half of a second-level cache, for each lane: wider processors have larger caches.
 constexpr int64_t kCachedBytesPerLane = 36 << 10;
 constexpr int64_t kFirstLevelBytes = 32 << 10;
-constexpr int64_t kLastLevelBytes = 8 << 20;
 /// Packed rows come in groups of at least so many if the columns do not stay in the cache.
 constexpr int64_t kGroupRows = 48;
 /// Of a register tile.

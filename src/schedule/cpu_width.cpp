@@ -20,9 +20,8 @@ int64_t step_to_upper_lanes(const Stage& stage, const Affine& coordinate) {
 /// Whether the access streams a large array, in rows that are about a multiple of a page apart.
 bool collides(const Analysis& analysis, const Access& access, AxisId axis) {
   constexpr int64_t kWayBytes = 4096;
-  constexpr double kUncachedBytes = 8 << 20;
   const double elements = analysis.volume(access.axes);
-  const bool is_streamed = elements * static_cast<double>(access.element_bytes) > kUncachedBytes &&
+  const bool is_streamed = elements * static_cast<double>(access.element_bytes) > kLastLevelBytes &&
                            elements >= analysis.volume(analysis.parallel | axis_bit(analysis.row));
   return is_streamed && std::ranges::any_of(access.offset->terms, [&](const FormulaTerm& term) {
            const int64_t bytes = term.coefficient.value * access.element_bytes;

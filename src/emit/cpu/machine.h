@@ -16,6 +16,7 @@ namespace samebits::cpu {
 
 inline constexpr size_t kMaxLaneBits = 4;
 inline constexpr size_t kMaxLanes = size_t{1} << kMaxLaneBits;
+inline constexpr int64_t kMaxVectorBytes = 4 * kMaxLanes;
 
 /// A number for each lane.
 using PerLane = std::array<int64_t, kMaxLanes>;

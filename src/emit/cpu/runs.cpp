@@ -178,11 +178,11 @@ Operand row_or_zeros(Function& function, const Instruction& instruction, const D
     require(function, within, site.room(axis, instruction.coordinates[axis]));
   }
   if (within.is_always()) return address_of(code, bytes);
-  constexpr int64_t kReach = 4 * kMaxLanes;
-  if (within.never) return address_of(code, {.terms = {{pointer_to(code, code.zeros(kReach)), 1}}});
+  if (within.never)
+    return address_of(code, {.terms = {{pointer_to(code, code.zeros(kMaxVectorBytes)), 1}}});
   if (const auto address = steer(function, instruction, first, bytes, within.uniform))
     return *address;
-  return address_of(code, {.terms = {{or_zeros(code, within.uniform, bytes, kReach), 1}}});
+  return address_of(code, {.terms = {{or_zeros(code, within.uniform, bytes, kMaxVectorBytes), 1}}});
 }
 
 /// A loop that transposes one piece of memory reads it in an order that no processor foresees. So

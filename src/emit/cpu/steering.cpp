@@ -12,7 +12,6 @@ namespace {
 constexpr int64_t kLongestRun = 2048;
 /// Elements within so many bytes share one choice.
 constexpr int64_t kNearby = 32;
-constexpr int64_t kWidestLoad = 4 * kMaxLanes;
 
 /// The depth of the innermost scope in which a sum changes.
 size_t level_of(const Code& code, const Sum& sum) {
@@ -77,8 +76,8 @@ std::optional<Operand> steer(Function& function, const Instruction& load, const 
   }
   Sum address{.constant = bytes.constant & (kNearby - 1)};
   bytes.constant -= address.constant;
-  address.add(or_zeros(code, std::move(conditions), bytes, (step * extent) + kNearby + kWidestLoad),
-              1);
+  const int64_t reach = (step * extent) + kNearby + kMaxVectorBytes;
+  address.add(or_zeros(code, std::move(conditions), bytes, reach), 1);
   address.add(counter, step);
   return address_of(code, address);
 }
