@@ -1,6 +1,7 @@
 /// The tiles with which a CPU folds rows and columns.
 #include <algorithm>
 
+#include "graph/orders.h"
 #include "schedule/fold.h"
 #include "schedule/row.h"
 
@@ -61,6 +62,11 @@ RowBits column_tile(const Analysis& analysis, AxisId lead, Layout& layout) {
     bits.items = std::min(bits.items, 2);
   const int spare = layout.add_bits(lead, unrolled, all - bits.items);
   if (is_large) bits.vector = std::min(spare, length - bits.items);
+  // A sum's runs would share pages here, which is slower than reading a single one.
+  constexpr int64_t kPageWords = 1024;
+  if (bits.vector >= bits_for(kSumLanes) && 2 * kSumLanes * analysis.typical(lead) <= kPageWords &&
+      any_ordered(analysis.nest, analysis.row_folds()))
+    bits.items = 0;
   return bits;
 }
 

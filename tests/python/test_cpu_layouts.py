@@ -18,7 +18,8 @@ def cpu(request):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1100, 300), (204, 2048), (17, 16411), (90001, 3), (33000, 8), (4097, 100)]
+    "shape",
+    [(1100, 300), (204, 2048), (17, 16411), (90001, 3), (33000, 8), (270001, 8), (4097, 100)],
 )
 def test_large_arrays_are_reduced_along_their_columns(shape):
     x = sample(1, shape, "float32", "rare")
