@@ -46,7 +46,8 @@ void add_flags(CLI::App& command, ProveRequest& request) {
       command.add_flag("--lemmas", request.lemmas, "Prove the compiler's lemmas instead");
   command.add_flag("--slow", request.slow, "Include the lemmas that take long")->needs(lemmas);
   command
-      .add_option("--only", request.only, "Only lemmas with these parts in their names: wgsl/add")
+      .add_option("--only", request.only,
+                  "Only lemmas with these parts in their names: prelude/less_f32")
       ->needs(lemmas);
   CLI::Option* const count =
       command.add_option("--count", request.count, "How many random programs (default: 10)")

@@ -49,6 +49,7 @@ class PreparedModel:
 
 
 def supports_device(device: str) -> bool:
+    """Whether this machine has the device, named in either case."""
     try:
         Device(device.lower())
     except Error:
@@ -71,6 +72,7 @@ def is_compatible(model: Any, device: str = "CPU", **_: object) -> bool:
 
 
 def run_model(model: Any, inputs: Any, device: str = "CPU", **_: object) -> Outputs:
+    """Prepares a model and runs it once."""
     return prepare(model, device).run(inputs)
 
 
