@@ -25,6 +25,8 @@ Result = dict[str, Any]
 
 BATCHES = 7
 BATCH_SECONDS = 0.02
+# Tensor cores take a GPU to its power limit, where its clocks swing. Such a batch evens that out.
+LONG_BATCH_SECONDS = 0.1
 # Under Vulkan, a GPU that was idle takes this long to raise its clocks.
 WARM_SECONDS = 0.4
 # How many elements of a row are computed in float64: at each end if it is separable, else in all.
@@ -52,6 +54,7 @@ def time_calls(
     call: Callable[[], Array],
     warm_seconds: float = 0,
     pause: Callable[[], None] | None = None,
+    batch_seconds: float = BATCH_SECONDS,
 ) -> float:
     """Microseconds a call: the median of batches of back-to-back calls, with one wait a batch."""
 
@@ -66,7 +69,7 @@ def time_calls(
     batch(2)
     while time.perf_counter() - start < warm_seconds:
         batch(16)
-    count = max(3, round(BATCH_SECONDS / batch(2)))
+    count = max(3, round(batch_seconds / batch(2)))
     times = []
     for _ in range(BATCHES):
         if pause:
@@ -175,8 +178,10 @@ def measure_workload(
         return {"failure": f"the result is wrong: its relative error is {error:.3g}"}
     take_turn()
     warm_seconds = WARM_SECONDS if device.startswith("webgpu") else 0
+    pause = take_turn if device == "cpu" else None
+    batch_seconds = LONG_BATCH_SECONDS if workload.tier == "tensor" else BATCH_SECONDS
     result = {
-        "us": time_calls(library, call, warm_seconds, take_turn if device == "cpu" else None),
+        "us": time_calls(library, call, warm_seconds, pause, batch_seconds),
         "first_call_ms": 1e3 * first,
     }
     if is_checked:

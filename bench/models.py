@@ -18,7 +18,7 @@ from typing import Any
 import networks
 import numpy as np
 from libraries import Library, Samebits, Torch
-from measure import Result, time_calls
+from measure import LONG_BATCH_SECONDS, Result, time_calls
 from run import names_among
 
 import samebits as sb
@@ -156,7 +156,7 @@ def measure(name: str, row: str, options: argparse.Namespace) -> Result:
             found["kernels"] = sb.stats()["launched"] - before
         found["sample"] = library.to_numpy(result[-1]).reshape(-1)[-1000:].tolist()
         del result
-        return found | {"us": time_calls(library, call, 0.2)}
+        return found | {"us": time_calls(library, call, 0.2, batch_seconds=LONG_BATCH_SECONDS)}
 
 
 def compare(row: str) -> Result:
