@@ -201,7 +201,9 @@ Operand Code::parameter(Width width, uint32_t slot) {
 
 Operand Code::thread() { return thread_.empty() ? copy(Width::b32, "%tid.x") : thread_; }
 
-Operand Code::shared_base() { return copy(Width::b32, "shared_memory"); }
+Operand Code::shared_base() {
+  return shared_base_.empty() ? copy(Width::b32, "shared_memory") : shared_base_;
+}
 
 Operand Code::hidden_zero() { return copy(Width::b32, "%ctaid.z"); }
 

@@ -93,6 +93,7 @@ class Code {
   Operand thread();
   void set_thread(Operand number) { thread_ = std::move(number); }
   Operand shared_base();
+  void set_shared_base(Operand address) { shared_base_ = std::move(address); }
   /// A 32-bit zero that the assembler cannot know, since grids are flat.
   Operand hidden_zero();
   /// The 32-bit address of new thread-local memory, aligned to 16 bytes.
@@ -108,6 +109,7 @@ class Code {
   std::string body_;
   std::string locals_;
   Operand thread_;
+  Operand shared_base_;
   std::array<int, kWidths> registers_{};
   std::array<int, kWidths> variables_{};
   int labels_ = 0;

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "emit/ptx/caching.h"
 #include "emit/ptx/extremes.h"
+#include "emit/ptx/memory.h"
+#include "emit/ptx/products.h"
 #include "emit/ptx/tensor.h"
 
 namespace samebits::ptx {
@@ -97,6 +99,7 @@ void Folds::open_loop(ValueId id, const std::vector<bool>& runs) {
        ++later)
     if (frame_.instruction(later).opcode == Opcode::load) prefetch_for_later_block(frame_, later);
   if (loops_.empty()) unpin_vectors(frame_, id, runs);
+  place_reads_early(frame_, id, runs);
   Loop opened{.variable = loop.variable,
               .counter = code_.variable(frame_.indices.width(), "0"),
               .count = step_count(frame_, loop),
@@ -231,17 +234,18 @@ void Folds::accumulate(ValueId id) {
     emit_replay(frame_, id, state.running);
     return;
   }
+  if (has_product && instruction.opcode == Opcode::accumulate) {
+    emit_products(frame_, id, state.running);
+    return;
+  }
   std::vector<Operand> values = state.running;
   frame_.indices.unroll(instruction.variables, [&] {
     frame_.indices.unroll(frame_.registers(accumulator), [&] {
       Operand& value = values[frame_.position(accumulator)];
       const Operand& term = frame_.operand(id, 1).name;
-      if (instruction.opcode == Opcode::decay) {
-        value = multiply_add(code_, fold.dtype, value, frame_.operand(id, 2).name, term);
-        return;
-      }
-      value = has_product ? multiply_add(code_, fold.dtype, term, frame_.operand(id, 2).name, value)
-                          : fold(code_, value, term);
+      value = instruction.opcode == Opcode::decay
+                  ? multiply_add(code_, fold.dtype, value, frame_.operand(id, 2).name, term)
+                  : fold(code_, value, term);
     });
   });
   for (size_t i = 0; i < values.size(); ++i)

@@ -53,7 +53,7 @@ size_t run_length(std::span<const Cell> cells, DType dtype) {
 
 /// Groups the positions of a `read` or `write` into runs. `value` is what is read or written.
 void for_each_cell_run(Frame& frame, ValueId id, ValueId value,
-                       const std::function<void(Run, std::span<const Cell>)>& body) {
+                       const std::function<void(std::span<const Cell>)>& body) {
   const Region& region = region_of(frame, id);
   std::vector<Cell> cells;
   frame.indices.unroll(frame.registers(id), [&] {
@@ -64,10 +64,45 @@ void for_each_cell_run(Frame& frame, ValueId id, ValueId value,
       cells, {}, [](const Cell& cell) { return std::tie(cell.offset.base, cell.offset.constant); });
   for (std::span<const Cell> rest = cells; !rest.empty();) {
     const size_t length = run_length(rest, region.dtype);
-    const Address address = cell_address(frame, id, rest[0].offset);
-    body({"shared", address, region.dtype, rest[0].condition}, rest.first(length));
+    body(rest.first(length));
     rest = rest.subspan(length);
   }
+}
+
+Run run_from(Frame& frame, ValueId id, const Cell& first) {
+  return {"shared", cell_address(frame, id, first.offset), region_of(frame, id).dtype,
+          first.condition};
+}
+
+/// Whether each thread reads the same cells of every slot of a swizzled queue.
+bool is_steady_read(const Frame& frame, ValueId id) {
+  const auto is_steady = [&](const Affine& coordinate) {
+    return std::ranges::none_of(coordinate.terms, [&](const AffineTerm& term) {
+      return frame.variable(term.variable).kind == VariableKind::loop;
+    });
+  };
+  const Instruction& read = frame.instruction(id);
+  return read.opcode == Opcode::read && region_of(frame, id).swizzle != 0 &&
+         std::ranges::all_of(read.cell, is_steady);
+}
+
+Address place_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled) {
+  constexpr int64_t kPatternBytes = 1024;
+  Code& code = frame.code;
+  const int64_t size = bytes_of(frame.instruction(id).dtype);
+  const int64_t bytes = offset.constant * size;
+  const int64_t within = swizzled ? bytes % kPatternBytes : 0;
+  Operand place =
+      code.pure(Width::b32, "mad.lo.s32",
+                {offset.base.empty() ? "0" : offset.base, immediate(size), immediate(within)});
+  if (swizzled) {
+    const Operand row = code.pure(Width::b32, "shr.u32", {place, "3"});
+    place =
+        code.pure(Width::b32, "xor.b32", {place, code.pure(Width::b32, "and.b32", {row, "0x70"})});
+  }
+  // The assembler would compute it again in every step, but does not repeat a shuffle.
+  if (is_steady_read(frame, id)) place = shuffle(code, DType::uint32, "bfly", {place}, "0").name;
+  return {place, bytes - within};
 }
 
 }  // namespace
@@ -110,21 +145,18 @@ Address cell_address(Frame& frame, ValueId id, const Offset& offset) {
 }
 
 Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled) {
-  constexpr int64_t kPatternBytes = 1024;
-  Code& code = frame.code;
-  const Instruction& access = frame.instruction(id);
-  const int64_t bytes = offset.constant * bytes_of(access.dtype);
-  const int64_t within = swizzled ? bytes % kPatternBytes : 0;
-  Operand place = code.pure(Width::b32, "mad.lo.s32",
-                            {offset.base.empty() ? "0" : offset.base,
-                             immediate(bytes_of(access.dtype)), immediate(within)});
-  if (swizzled) {
-    const Operand row = code.pure(Width::b32, "shr.u32", {place, "3"});
-    place =
-        code.pure(Width::b32, "xor.b32", {place, code.pure(Width::b32, "and.b32", {row, "0x70"})});
+  const auto [place, bytes] = place_in_slot(frame, id, offset, swizzled);
+  const Operand& start = frame.slot_starts[frame.instruction(id).slot];
+  return {frame.code.pure(Width::b32, "add.s32", {start, place}), bytes};
+}
+
+void place_reads_early(Frame& frame, ValueId loop, const std::vector<bool>& runs) {
+  for (ValueId id = loop + 1; frame.instruction(id).opcode != Opcode::end; ++id) {
+    if (!runs[id] || !is_steady_read(frame, id)) continue;
+    for_each_cell_run(frame, id, id, [&](std::span<const Cell> cells) {
+      place_in_slot(frame, id, cells[0].offset, true);
+    });
   }
-  return {code.pure(Width::b32, "add.s32", {frame.slot_starts[access.slot], place}),
-          bytes - within};
 }
 
 void emit_load(Frame& frame, ValueId id) {
@@ -155,7 +187,8 @@ void emit_store(Frame& frame, ValueId id) {
 
 void emit_read(Frame& frame, ValueId id) {
   if (read_fragments(frame, id)) return;
-  for_each_cell_run(frame, id, id, [&](Run run, std::span<const Cell> cells) {
+  for_each_cell_run(frame, id, id, [&](std::span<const Cell> cells) {
+    Run run = run_from(frame, id, cells[0]);
     if (region_of(frame, id).space == Space::scratch) run.space = read_only_space(frame);
     const std::vector<Element> loaded = load_run(frame.code, run, cells.size());
     for (size_t i = 0; i < cells.size(); ++i) *cells[i].element = loaded[i];
@@ -165,7 +198,8 @@ void emit_read(Frame& frame, ValueId id) {
 void emit_write(Frame& frame, ValueId id) {
   const Space space = region_of(frame, id).space;
   const ValueId value = frame.instruction(id).operands[0];
-  for_each_cell_run(frame, id, value, [&](Run run, std::span<const Cell> cells) {
+  for_each_cell_run(frame, id, value, [&](std::span<const Cell> cells) {
+    Run run = run_from(frame, id, cells[0]);
     std::vector<Element> elements;
     for (const Cell& cell : cells) elements.push_back(*cell.element);
     if (space != Space::cluster || frame.launch.cluster == 1) {

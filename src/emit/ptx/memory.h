@@ -18,5 +18,7 @@ Offset cell_offset(Frame& frame, ValueId id);
 Address cell_address(Frame& frame, ValueId id, const Offset& offset);
 /// The copy engine and the tensor cores swizzle by themselves.
 Address address_in_slot(Frame& frame, ValueId id, const Offset& offset, bool swizzled);
+/// Before a loop, computes where in their slots its reads of swizzled queues lie.
+void place_reads_early(Frame& frame, ValueId loop, const std::vector<bool>& runs);
 
 }  // namespace samebits::ptx

@@ -190,6 +190,8 @@ class StageEmitter {
       code.emit("bar.sync", {"0"});
     }
     frame_.first_of_warp = shuffle(code, DType::uint32, "idx", {thread}, "0").name;
+    // The address holds the block's rank, which the assembler would ask for again in every step.
+    code.set_shared_base(shuffle(code, DType::uint32, "idx", {code.shared_base()}, "0").name);
     const Operand consumes = code.label();
     code.branch(consumes,
                 code.compare("lt.u", Width::b32, frame_.first_of_warp, immediate(consumers)));
