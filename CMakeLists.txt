@@ -51,9 +51,9 @@ add_library(samebits::samebits ALIAS samebits)
 # The interpreters' inner loops vectorise in every build. None of these options changes a result.
 set_source_files_properties(src/interp/primitives.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
-# Readers, writers and provers are a third of the code and little of the time.
+# Readers, writers and provers are over a third of the code and little of the time.
 set(cold_sources)
-foreach(pattern artifact/* export/* onnx/* prove/*
+foreach(pattern artifact/* emit/wgsl/* export/* io/safetensors onnx/* prove/*
     conform/certificate conform/conform conform/guarded_run conform/laws conform/page
     conform/programs conform/random_program conform/schedules
     runtime/choices runtime/disk_cache runtime/drawing runtime/report runtime/targets
