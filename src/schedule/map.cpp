@@ -52,7 +52,12 @@ void lay_out_gpu(const Analysis& analysis, AxisId lead, Layout& layout) {
   const Profile& profile = analysis.profile;
   std::vector<AxisId> order = analysis.parallel_order(lead);
   const int64_t vector = analysis.vector_length(lead);
-  int items = bits_for(analysis.affordable_items(std::max<int64_t>(profile.map_items, vector)));
+  // Without vectors, narrow elements put too few bytes under way unless a thread takes more.
+  const auto is_narrow = [](const Access& access) { return access.element_bytes <= 2; };
+  const bool takes_more = profile.target == Target::cuda && vector == 1 &&
+                          std::ranges::all_of(analysis.accesses, is_narrow);
+  const int64_t wanted = int64_t{profile.map_items} * (takes_more ? 4 : 1);
+  int items = bits_for(analysis.affordable_items(std::max(wanted, vector)));
   items -= std::min(items, bits_for(vector));
   layout.add_bits(lead, unrolled, bits_for(analysis.affordable_items(vector)));
   layout.spread_bits(order, lane, layout.free_lanes());
