@@ -234,12 +234,12 @@ void Folds::accumulate(ValueId id) {
     emit_replay(frame_, id, state.running);
     return;
   }
-  if (has_product && instruction.opcode == Opcode::accumulate) {
-    emit_products(frame_, id, state.running);
-    return;
-  }
   std::vector<Operand> values = state.running;
   frame_.indices.unroll(instruction.variables, [&] {
+    if (has_product && instruction.opcode == Opcode::accumulate) {
+      add_products(frame_, id, values);
+      return;
+    }
     frame_.indices.unroll(frame_.registers(accumulator), [&] {
       Operand& value = values[frame_.position(accumulator)];
       const Operand& term = frame_.operand(id, 1).name;

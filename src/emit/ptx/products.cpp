@@ -19,24 +19,19 @@ struct Product {
 
 // The totals that share a left factor form a row. Rows run forward and backward in turn, so that
 // neighbours always share a factor.
-void emit_products(Frame& frame, ValueId id, const std::vector<Operand>& totals) {
+void add_products(Frame& frame, ValueId id, std::vector<Operand>& totals) {
   const Instruction& accumulate = frame.instruction(id);
   const ValueId accumulator = accumulate.operands[0];
-  std::vector<Operand> values = totals;
-  frame.indices.unroll(accumulate.variables, [&] {
-    std::map<size_t, std::vector<Product>> rows;
-    frame.indices.unroll(frame.registers(accumulator), [&] {
-      rows[frame.position(accumulate.operands[1])].push_back(
-          {frame.position(accumulator), frame.operand(id, 1).name, frame.operand(id, 2).name});
-    });
-    for (bool is_backward = false; auto& [position, row] : rows) {
-      if (std::exchange(is_backward, !is_backward)) std::ranges::reverse(row);
-      for (const auto& [total, left, right] : row)
-        values[total] = multiply_add(frame.code, accumulate.dtype, left, right, values[total]);
-    }
+  std::map<size_t, std::vector<Product>> rows;
+  frame.indices.unroll(frame.registers(accumulator), [&] {
+    rows[frame.position(accumulate.operands[1])].push_back(
+        {frame.position(accumulator), frame.operand(id, 1).name, frame.operand(id, 2).name});
   });
-  for (size_t i = 0; i < values.size(); ++i)
-    frame.code.assign(width_of(accumulate.dtype), totals[i], values[i]);
+  for (bool is_backward = false; auto& [position, row] : rows) {
+    if (std::exchange(is_backward, !is_backward)) std::ranges::reverse(row);
+    for (const auto& [total, left, right] : row)
+      totals[total] = multiply_add(frame.code, accumulate.dtype, left, right, totals[total]);
+  }
 }
 
 }  // namespace samebits::ptx

@@ -6,9 +6,8 @@
 
 namespace samebits::ptx {
 
-/// An `accumulate` of products, as `fma`s into the variables `totals`. Each total takes its own
-/// products in order. Between totals the order is free, and decides how often the assembler has to
-/// read one bank of registers twice, which costs a cycle.
-void emit_products(Frame& frame, ValueId id, const std::vector<Operand>& totals);
+/// The current step of an `accumulate` of products: one `fma` for each total. Their order is free,
+/// and decides how often the assembler has to read one bank of registers twice, at a cycle each.
+void add_products(Frame& frame, ValueId id, std::vector<Operand>& totals);
 
 }  // namespace samebits::ptx
