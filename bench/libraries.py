@@ -64,7 +64,7 @@ class Library(ABC):
         return w
 
     def math(self, tier: str) -> AbstractContextManager[object]:
-        """In "tensor", float32 products may use tf32."""
+        """Outside "exact", float32 products may use tf32."""
         return nullcontext()
 
     def cumsum(self, x: Array, axis: int) -> Array:
@@ -252,7 +252,7 @@ class Torch(Library):
         return w.permute(3, 0, 1, 2).contiguous().permute(1, 2, 3, 0)
 
     def math(self, tier: str) -> AbstractContextManager[object]:
-        self.torch.set_float32_matmul_precision("high" if tier == "tensor" else "highest")
+        self.torch.set_float32_matmul_precision("highest" if tier == "exact" else "high")
         return nullcontext()
 
 
@@ -293,7 +293,7 @@ class Jax(Library):
         return self.jax.nn.gelu(x, approximate=True)
 
     def math(self, tier: str) -> AbstractContextManager[object]:
-        return self.jax.default_matmul_precision("default" if tier == "tensor" else "highest")
+        return self.jax.default_matmul_precision("highest" if tier == "exact" else "default")
 
     def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
         by_position = (x.swapaxes(1, 2) for x in (q, k, v))

@@ -5,6 +5,7 @@ says that the device is its alone, and answers again with the times. On a CPU it
 in the same way between batches.
 """
 
+import dataclasses
 import functools
 import itertools
 import json
@@ -137,7 +138,7 @@ def check(library: Library, workload: Workload, inputs: list[Array], result: Arr
 def tolerance(library: Library, workload: Workload) -> float:
     if any(spec.dtype == "bfloat16" for spec in workload.inputs):
         return 1e-2
-    if workload.tier == "tensor":
+    if workload.may_use_tensor_cores:
         return 2e-3
     # Some peers add long rows from left to right.
     return 1e-5 if isinstance(library, Samebits) else 2e-4
@@ -179,7 +180,7 @@ def measure_workload(
     take_turn()
     warm_seconds = WARM_SECONDS if device.startswith("webgpu") else 0
     pause = take_turn if device == "cpu" else None
-    batch_seconds = LONG_BATCH_SECONDS if workload.tier == "tensor" else BATCH_SECONDS
+    batch_seconds = LONG_BATCH_SECONDS if workload.may_use_tensor_cores else BATCH_SECONDS
     result = {
         "us": time_calls(library, call, warm_seconds, pause, batch_seconds),
         "first_call_ms": 1e3 * first,
@@ -284,9 +285,10 @@ def main(name: str, device: str, shrink: str, tier: str, limit: str) -> None:
             return OVERHEADS[row](library)
         program, _, shape = row.partition("/")
         workload = workloads(gpu, int(shrink), shape)[program]
+        workload = dataclasses.replace(workload, tier=tier or workload.tier)
         # The usual shape shows that a peer is given the right program.
         is_checked = isinstance(library, Samebits) or not shape
-        with library.math(tier or workload.tier):
+        with library.math(workload.tier):
             result = measure_workload(library, workload, is_checked, device, take_turn)
         library.release_memory()
         if not gpu:

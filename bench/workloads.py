@@ -33,6 +33,11 @@ class Workload:
     separable: bool = True
     axis: int = 0  # Of those rows.
     tier: str = "exact"
+    multiplies: bool = False  # Whether it has a product, which a tier may move to tensor cores.
+
+    @property
+    def may_use_tensor_cores(self) -> bool:
+        return self.multiplies and self.tier != "exact"
 
 
 def int_hash(_: Any, x: Array) -> Array:
@@ -70,7 +75,8 @@ def workloads(gpu: bool, shrink: int = 1, shape: str = "") -> dict[str, Workload
         return [Input((rows, depth), dtype), Input((depth, columns), dtype, axis=None)]
 
     def on_cores(program: Callable[..., Array], inputs: list[Input], axis: int = 0) -> Workload:
-        return Workload(program, inputs, axis=axis, tier="tensor" if gpu else "exact")
+        tier = "tensor" if gpu else "exact"
+        return Workload(program, inputs, axis=axis, tier=tier, multiplies=True)
 
     def labelled() -> list[Input]:
         rows, classes = size["cross_entropy"]
@@ -131,8 +137,10 @@ def workloads(gpu: bool, shrink: int = 1, shape: str = "") -> dict[str, Workload
         ),
         "nearest": Workload(nearest, clustered()),
         "stencil": Workload(stencil, [whole("stencil")]),
-        "matvec": Workload(product, [whole("matvec", half), across("matvec", half)]),
-        "matmul_f32": Workload(product, factors("matmul_f32", "float32")),
+        "matvec": Workload(
+            product, [whole("matvec", half), across("matvec", half)], multiplies=True
+        ),
+        "matmul_f32": Workload(product, factors("matmul_f32", "float32"), multiplies=True),
         "matmul_tf32": on_cores(product, factors("matmul_tf32", "float32")),
         "matmul_bf16": on_cores(product, factors("matmul_bf16", half)),
         "matmul_odd": on_cores(product, factors("matmul_odd", half)),

@@ -1,5 +1,6 @@
 """The benchmark runs, and its check can fail. No time is judged."""
 
+import dataclasses
 import json
 import re
 import subprocess
@@ -44,6 +45,14 @@ def test_other_shapes_get_ratios_but_stay_out_of_the_mean_and_the_chart():
     assert [word for word in words if re.fullmatch(r"\d+\.\d\d", word)] == [
         f"{speed[row]:.2f}" for row in ("copy", "stencil")
     ]
+
+
+def test_a_tier_for_every_row_widens_the_tolerance_of_products_alone():
+    status, report = bench("--peers", "none", "--rows", "matvec,matmul_f32", "--math", "tensor")
+    assert status == 0, report
+    assert all(1e-5 < result["error"] < 2e-3 for result in report["results"]["samebits"].values())
+    summed = dataclasses.replace(SMALL["sum_all"], tier="tensor")
+    assert measure.tolerance(NumPy(), summed) == measure.tolerance(NumPy(), SMALL["sum_all"])
 
 
 def test_a_failure_is_reported_for_each_row():
