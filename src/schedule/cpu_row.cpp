@@ -1,9 +1,11 @@
 /// The tiles with which a CPU folds rows and columns.
 #include <algorithm>
+#include <bit>
 
 #include "graph/orders.h"
 #include "schedule/fold.h"
 #include "schedule/row.h"
+#include "schedule/stash.h"
 
 namespace samebits::scheduling {
 namespace {
@@ -91,6 +93,37 @@ bool transposes_rows(const Analysis& analysis) {
 RowBits lay_out_cpu_tile(const Analysis& analysis, AxisId lead, int sweeps, Layout& layout) {
   return lead == analysis.row ? row_tile(analysis, sweeps, layout)
                               : column_tile(analysis, lead, layout);
+}
+
+void pack_columns(StageBuilder& builder, AxisId lead) {
+  constexpr int64_t kLeastRows = 4;
+  const Analysis& analysis = builder.analysis;
+  if (analysis.is_gpu() || lead == analysis.row || analysis.typical(analysis.row) < kLeastRows)
+    return;
+  int64_t columns = 1;
+  for (const Digit& digit : builder.layout.digits[lead])
+    columns *= digit.kind == grid ? 1 : digit.extent;
+  int64_t room = analysis.profile.shared_bytes / 4;
+  const std::vector<Expression>& expressions = analysis.nest.expressions;
+  for (ExpressionId user = 0; user < expressions.size(); ++user) {
+    for (const ExpressionId id : expressions[user].operands) {
+      if (id == kNone || !analysis.depends(user, analysis.row) || !analysis.depends(id, lead) ||
+          builder.recipes.contains(id))
+        continue;
+      const AxisSet others = analysis.dependencies[id] & ~analysis.parallel;
+      if (!std::has_single_bit(others) || (others & (axis_bit(analysis.row) | analysis.steps)) != 0)
+        continue;
+      const AxisId inner = std::countr_zero(others);
+      const int bits = bits_for(analysis.most(inner));
+      const int64_t bytes = (columns * analysis.element_bytes(id)) << bits;
+      if (bits <= kUnrolledInnerBits || bytes > room) continue;
+      room -= bytes;
+      Layout layout(analysis);
+      layout.add_bits(inner, unrolled, 2);
+      layout.add(inner, loop, int64_t{1} << (bits - 2));
+      stash(builder, id, builder.point(), lead, inner, layout.digits[inner]);
+    }
+  }
 }
 
 }  // namespace samebits::scheduling

@@ -239,14 +239,13 @@ std::vector<ValueId> Fold::finish() {
 }
 
 ValueId fold_inner_axis(StageBuilder& builder, ExpressionId reduction, const Point& point) {
-  constexpr int kUnrolledBits = 5;
   const AxisId axis = builder.analysis.nest.expressions[reduction].axis;
   Digits& digits = builder.layout.digits[axis];
   if (digits.empty()) {
     // What does not fit in registers becomes loops of two over the bits that a sum eliminates last,
     // but for those of a vector.
     const int bits = builder.layout.remaining_bits(axis);
-    const int looped = std::max(bits - kUnrolledBits, 0);
+    const int looped = std::max(bits - kUnrolledInnerBits, 0);
     const int vector = looped > 0 ? std::min(bits_for(builder.analysis.vector_length(axis)), 2) : 0;
     builder.layout.add_bits(axis, VariableKind::unrolled, vector);
     builder.layout.add_bits(axis, VariableKind::loop, looped);

@@ -61,6 +61,9 @@ bool any_ordered(const Nest& nest, const std::vector<ExpressionId>& reductions);
 /// The digits of the parallel axes that an expression depends on, which name its cell in a region.
 Digits parallel_digits(const StageBuilder& builder, ExpressionId expression, Space space);
 
+/// Loops count the other bits of an inner axis.
+inline constexpr int kUnrolledInnerBits = 5;
+
 /// Computes a reduction over an inner axis, each lane on its own.
 ValueId fold_inner_axis(StageBuilder& builder, ExpressionId reduction, const Point& point);
 

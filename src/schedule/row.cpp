@@ -355,6 +355,7 @@ void generate_whole_rows(const Analysis& analysis, const RowLayout& plan,
                          const std::vector<std::vector<ExpressionId>>& passes, Kernel& kernel) {
   StageBuilder builder(analysis, kernel, plan.layout, plan.lead);
   builder.stage.resident_blocks = plan.resident_blocks;
+  pack_columns(builder, plan.lead);
   for (const std::vector<ExpressionId>& reductions : passes) {
     Fold fold(builder, reductions, builder.layout.digits[analysis.row]);
     fold.run(builder.point(), &reductions == passes.data());
@@ -383,6 +384,7 @@ void generate_split_rows(const Analysis& analysis, const RowLayout& plan,
   };
   for (const std::vector<ExpressionId>& reductions : passes) {
     StageBuilder pieces = start_stage(plan.layout);
+    pack_columns(pieces, plan.lead);
     Fold first(pieces, reductions, pieces.layout.digits[analysis.row]);
     first.run(pieces.point(), &reductions == passes.data());
     const Fold::Parked parked = first.park();

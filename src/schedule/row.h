@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/layout.h"
+#include "schedule/builder.h"
 
 /// The parts of the row generator.
 namespace samebits::scheduling {
@@ -25,5 +25,10 @@ bool transposes_rows(const Analysis& analysis);
 /// Adds the parallel digits of a CPU's tile, and returns its share of the row, which takes so many
 /// `sweeps`.
 RowBits lay_out_cpu_tile(const Analysis& analysis, AxisId lead, int sweeps, Layout& layout);
+
+/// Where each row meets each column over a long inner axis, a CPU's task packs what only its
+/// columns need. Otherwise it would load and transpose that again for every row. It may do so
+/// first of all, since fusion broadcasts no fold of the row along an inner axis.
+void pack_columns(StageBuilder& builder, AxisId lead);
 
 }  // namespace samebits::scheduling

@@ -78,6 +78,26 @@ def test_distances_over_many_features_keep_their_order(features):
     assert_same_bits(nearest, ordered_fold(np.add, squares).min(1))
 
 
+@pytest.mark.parametrize("sizes", [(45, 21, 64), (130, 19, 100), (67, 9000, 41)])
+def test_packed_columns_may_be_gathered_or_come_from_an_earlier_fold(sizes):
+    count, centre_count, features = sizes
+    table, centres = (sample(seed, (centre_count, features), "float32") for seed in (21, 22))
+    picks = sample_indices(23, (count,), "int32", 0, centre_count)
+
+    def rescaled(total, table, centres, picks):
+        points = table[picks] * 2
+        nearest = total((points[:, None] - centres) ** 2).min(1, keepdims=True)
+        return total(((points * nearest)[:, None] - centres) ** 2).min(1)
+
+    ours = (lambda x: x.sum(2), sb.asarray(table), sb.asarray(centres))
+    with np.errstate(all="ignore"):
+        expected = rescaled(lambda x: ordered_fold(np.add, x), table, centres, picks)
+    assert_same_bits(rescaled(*ours, sb.asarray(picks)), expected)
+    picks[-1] = centre_count
+    with pytest.raises(sb.Error, match="out of range"):
+        rescaled(*ours, sb.asarray(picks)).tolist()
+
+
 @pytest.mark.parametrize("width", [3, 8])
 def test_many_short_rows_are_gathered_and_each_index_is_tested(width):
     table = sample(13, (50, width), "float32", "bits")
