@@ -65,10 +65,13 @@ class Builder:
 
     def emit(self, name, *args, pick=None, **options):
         step = Step(None, name, args, options, pick)
-        if name in INPUTS:
-            array = sb.zeros(args[1], args[2])
-        else:
-            array = step.call(function_named(name), self._stand_ins.get)
+        try:
+            if name in INPUTS:
+                array = sb.zeros(args[1], args[2])
+            else:
+                array = step.call(function_named(name), self._stand_ins.get)
+        except MemoryError as error:  # More elements than any array may have.
+            raise Unsuitable from error
         require(array.size <= self.limit and array.ndim <= 6 and array.dtype.name in self.dtypes)
         value = Value(len(self.steps), array.shape, array.dtype.name)
         self.steps.append(Step(value, name, args, options, pick))

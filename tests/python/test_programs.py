@@ -116,6 +116,11 @@ def test_the_programs_reach_every_operation_dtype_and_class_of_size():
     assert any(k > 8192 for k in inner)
 
 
+def test_a_step_that_no_array_could_hold_is_drawn_again():
+    steps = programs.generate(128659).steps
+    assert 0 < max(np.prod(step.result.shape) for step in steps) <= programs.LIMIT
+
+
 def test_a_wrong_operation_is_found_and_shrunk_to_one_step(monkeypatch):
     monkeypatch.setattr(sb, "ceil", sb.floor)
     names = ["add", "exp", "ceil", "flip", "sum"]
