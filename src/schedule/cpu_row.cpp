@@ -97,6 +97,7 @@ RowBits lay_out_cpu_tile(const Analysis& analysis, AxisId lead, int sweeps, Layo
 
 void pack_columns(StageBuilder& builder, AxisId lead) {
   constexpr int64_t kLeastRows = 4;
+  constexpr size_t kMostRegions = 8;  // The checker limits a kernel's regions and variables.
   const Analysis& analysis = builder.analysis;
   if (analysis.is_gpu() || lead == analysis.row || analysis.typical(analysis.row) < kLeastRows)
     return;
@@ -116,7 +117,9 @@ void pack_columns(StageBuilder& builder, AxisId lead) {
       const AxisId inner = std::countr_zero(others);
       const int bits = bits_for(analysis.most(inner));
       const int64_t bytes = (columns * analysis.element_bytes(id)) << bits;
-      if (bits <= kUnrolledInnerBits || bytes > room) continue;
+      if (bits <= kUnrolledInnerBits || bytes > room ||
+          builder.kernel.regions.size() >= kMostRegions)
+        continue;
       room -= bytes;
       Layout layout(analysis);
       layout.add_bits(inner, unrolled, 2);

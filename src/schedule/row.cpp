@@ -71,6 +71,7 @@ class RowLayout {
       : layout(analysis),
         lead(analysis.lead_axis(analysis.parallel |
                                 (plain || transposes_rows(analysis) ? 0 : axis_bit(analysis.row)))),
+        is_plain(plain),
         analysis_(analysis),
         profile_(analysis.profile),
         row_(analysis.row),
@@ -93,6 +94,7 @@ class RowLayout {
 
   Layout layout;
   AxisId lead;
+  bool is_plain;
   int resident_blocks = 0;
 
  private:
@@ -355,7 +357,7 @@ void generate_whole_rows(const Analysis& analysis, const RowLayout& plan,
                          const std::vector<std::vector<ExpressionId>>& passes, Kernel& kernel) {
   StageBuilder builder(analysis, kernel, plan.layout, plan.lead);
   builder.stage.resident_blocks = plan.resident_blocks;
-  pack_columns(builder, plan.lead);
+  if (!plan.is_plain) pack_columns(builder, plan.lead);
   for (const std::vector<ExpressionId>& reductions : passes) {
     Fold fold(builder, reductions, builder.layout.digits[analysis.row]);
     fold.run(builder.point(), &reductions == passes.data());
@@ -384,7 +386,7 @@ void generate_split_rows(const Analysis& analysis, const RowLayout& plan,
   };
   for (const std::vector<ExpressionId>& reductions : passes) {
     StageBuilder pieces = start_stage(plan.layout);
-    pack_columns(pieces, plan.lead);
+    if (!plan.is_plain) pack_columns(pieces, plan.lead);
     Fold first(pieces, reductions, pieces.layout.digits[analysis.row]);
     first.run(pieces.point(), &reductions == passes.data());
     const Fold::Parked parked = first.park();

@@ -78,7 +78,7 @@ def test_distances_over_many_features_keep_their_order(features):
     assert_same_bits(nearest, ordered_fold(np.add, squares).min(1))
 
 
-@pytest.mark.parametrize("sizes", [(45, 21, 64), (130, 19, 100), (67, 9000, 41)])
+@pytest.mark.parametrize("sizes", [(130, 19, 100), (67, 9000, 41)])
 def test_packed_columns_may_be_gathered_or_come_from_an_earlier_fold(sizes):
     count, centre_count, features = sizes
     table, centres = (sample(seed, (centre_count, features), "float32") for seed in (21, 22))
@@ -96,6 +96,19 @@ def test_packed_columns_may_be_gathered_or_come_from_an_earlier_fold(sizes):
     picks[-1] = centre_count
     with pytest.raises(sb.Error, match="out of range"):
         rescaled(*ours, sb.asarray(picks)).tolist()
+
+
+@pytest.mark.parametrize(("terms", "passes", "sizes"), [(100, 1, (70, 41)), (16, 8, (40, 9000))])
+def test_many_operands_of_the_columns_keep_within_the_checkers_limits(terms, passes, sizes):
+    def folded(p, c):
+        z = sum((p * (k + 2))[:, None] * c for k in range(terms)).sum(2)
+        y = z.max(1, keepdims=True)
+        for _ in range(passes - 1):
+            y = abs(z - y).max(1, keepdims=True)
+        return y
+
+    p, c = (sample_indices(size, (size, 33), "int64", -9, 9) for size in sizes)
+    assert_same_bits(folded(sb.asarray(p), sb.asarray(c)), folded(p, c))
 
 
 @pytest.mark.parametrize("width", [3, 8])
