@@ -14,6 +14,7 @@ Program = Callable[..., Array]
 
 class Library(ABC):
     version: str
+    device = "cpu"
 
     @abstractmethod
     def random(self, spec: Input, seed: int) -> Array:
@@ -264,6 +265,7 @@ class TorchCompile(Torch):
 
 class Jax(Library):
     def __init__(self, device: str) -> None:
+        self.device = device
         kind, _, ordinal = device.partition(":")
         os.environ["JAX_PLATFORMS"] = kind
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"

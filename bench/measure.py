@@ -138,7 +138,7 @@ def check(library: Library, workload: Workload, inputs: list[Array], result: Arr
 def tolerance(library: Library, workload: Workload) -> float:
     if any(spec.dtype == "bfloat16" for spec in workload.inputs):
         return 1e-2
-    if workload.may_use_tensor_cores:
+    if workload.uses_tensor_cores(library.device):
         return 2e-3
     # Some peers add long rows from left to right.
     return 1e-5 if isinstance(library, Samebits) else 2e-4
@@ -180,7 +180,7 @@ def measure_workload(
     take_turn()
     warm_seconds = WARM_SECONDS if device.startswith("webgpu") else 0
     pause = take_turn if device == "cpu" else None
-    batch_seconds = LONG_BATCH_SECONDS if workload.may_use_tensor_cores else BATCH_SECONDS
+    batch_seconds = LONG_BATCH_SECONDS if workload.uses_tensor_cores(device) else BATCH_SECONDS
     result = {
         "us": time_calls(library, call, warm_seconds, pause, batch_seconds),
         "first_call_ms": 1e3 * first,

@@ -35,9 +35,9 @@ class Workload:
     tier: str = "exact"
     multiplies: bool = False  # Whether it has a product, which a tier may move to tensor cores.
 
-    @property
-    def may_use_tensor_cores(self) -> bool:
-        return self.multiplies and self.tier != "exact"
+    def uses_tensor_cores(self, device: str) -> bool:
+        tiers = ("tensor", "fast") if device.startswith("cuda") else ("tensor",)
+        return self.multiplies and self.tier in tiers
 
 
 def int_hash(_: Any, x: Array) -> Array:

@@ -51,8 +51,9 @@ def test_a_tier_for_every_row_widens_the_tolerance_of_products_alone():
     status, report = bench("--peers", "none", "--rows", "matvec,matmul_f32", "--math", "tensor")
     assert status == 0, report
     assert all(1e-5 < result["error"] < 2e-3 for result in report["results"]["samebits"].values())
-    summed = dataclasses.replace(SMALL["sum_all"], tier="tensor")
-    assert measure.tolerance(NumPy(), summed) == measure.tolerance(NumPy(), SMALL["sum_all"])
+    for name, tier in [("sum_all", "tensor"), ("matvec", "fast")]:
+        moved = dataclasses.replace(SMALL[name], tier=tier)
+        assert measure.tolerance(NumPy(), moved) == measure.tolerance(NumPy(), SMALL[name])
 
 
 def test_a_failure_is_reported_for_each_row():
