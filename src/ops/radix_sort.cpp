@@ -19,9 +19,20 @@ namespace {
 
 constexpr int kRunBits = 9;
 constexpr int64_t kRun = int64_t{1} << kRunBits;
-constexpr int kMostDigitBits = 8;
+constexpr int kUsualDigitBits = 8;
 
-int pass_count(int width) { return ((width - 1) / kMostDigitBits) + 1; }
+int pass_count(int width) { return ((width - 1) / kUsualDigitBits) + 1; }
+
+int digit_bits(int width, int passes) { return ((width - 1) / passes) + 1; }
+
+/// Wider digits save passes, and are taken while the runs' counts of them stay few.
+int fewest_passes(const SortKey& key) {
+  constexpr int64_t kMostCounts = int64_t{1} << 18;
+  const int64_t runs = key.word.shape()[0] * (((key.word.shape()[1] - 1) / kRun) + 1);
+  int passes = pass_count(key.width);
+  while (passes > 1 && (runs << digit_bits(key.width, passes - 1)) <= kMostCounts) --passes;
+  return passes;
+}
 
 /// The positions of a matrix's uint32 digits in their stable order.
 Word order_by_digit(const Word& digits, int64_t radix) {
@@ -77,8 +88,8 @@ bool suits_radix_sort(const SortKey& key) {
 }
 
 Word radix_order(const SortKey& key) {
-  const int passes = pass_count(key.width);
-  const int bits = ((key.width - 1) / passes) + 1;
+  const int passes = fewest_passes(key);
+  const int bits = digit_bits(key.width, passes);
   const int64_t radix = int64_t{1} << bits;
   std::optional<Word> order;
   for (int pass = 0; pass < passes; ++pass) {

@@ -74,6 +74,19 @@ def test_a_gpu_orders_narrow_keys_with_three_kernels_for_each_digit(dtype, shape
         assert_same_bits(sb.argsort(ours), ordering.argsort(x))
 
 
+def test_a_gpu_saves_a_pass_with_wider_digits_while_their_counts_are_few():
+    values = sample(4, (8300,), "float32")
+    for gpu in gpus():
+        kernels = []
+        for extent in (2**13 - 1, 2**13):
+            indices = np.random.default_rng(5).integers(extent, size=len(values), dtype=np.int32)
+            arrays = np.zeros(extent, np.float32), indices, values
+            ours = [sb.asarray(x, device=gpu) for x in arrays]
+            kernels.append(len(sb.explain(sb.scatter_add, *ours).kernels))
+            assert_same_bits(sb.scatter_add(*ours), ordering.scatter_add(*arrays))
+        assert kernels[0] + 3 == kernels[1]
+
+
 def test_a_gpu_searches_two_bits_in_a_step():
     for gpu in gpus():
         for length in (1023, 1024, 1025, 2048, 4095, 4096):
