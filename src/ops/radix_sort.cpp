@@ -21,6 +21,8 @@ constexpr int kRunBits = 9;
 constexpr int64_t kRun = int64_t{1} << kRunBits;
 constexpr int kUsualDigitBits = 8;
 
+int64_t run_count(int64_t length) { return ((length - 1) / kRun) + 1; }
+
 int pass_count(int width) { return ((width - 1) / kUsualDigitBits) + 1; }
 
 int digit_bits(int width, int passes) { return ((width - 1) / passes) + 1; }
@@ -28,7 +30,7 @@ int digit_bits(int width, int passes) { return ((width - 1) / passes) + 1; }
 /// Wider digits save passes, and are taken while the runs' counts of them stay few.
 int fewest_passes(const SortKey& key) {
   constexpr int64_t kMostCounts = int64_t{1} << 18;
-  const int64_t runs = key.word.shape()[0] * (((key.word.shape()[1] - 1) / kRun) + 1);
+  const int64_t runs = key.word.shape()[0] * run_count(key.word.shape()[1]);
   int passes = pass_count(key.width);
   while (passes > 1 && (runs << digit_bits(key.width, passes - 1)) <= kMostCounts) --passes;
   return passes;
@@ -38,7 +40,7 @@ int fewest_passes(const SortKey& key) {
 Word order_by_digit(const Word& digits, int64_t radix) {
   const int64_t rows = digits.shape()[0];
   const int64_t length = digits.shape()[1];
-  const int64_t runs = ((length - 1) / kRun) + 1;
+  const int64_t runs = run_count(length);
   const Device device = digits.array().device();
   const Word padded(lazy::reshape(pad(digits.array(), {{0, 0}, {0, (runs * kRun) - length}}, radix),
                                   {rows, runs, kRun}));

@@ -101,9 +101,7 @@ void pack_columns(StageBuilder& builder, AxisId lead) {
   const Analysis& analysis = builder.analysis;
   if (analysis.is_gpu() || lead == analysis.row || analysis.typical(analysis.row) < kLeastRows)
     return;
-  int64_t columns = 1;
-  for (const Digit& digit : builder.layout.digits[lead])
-    columns *= digit.kind == grid ? 1 : digit.extent;
+  const int64_t columns = builder.layout.in_block(lead);
   int64_t room = analysis.profile.shared_bytes / 4;
   const std::vector<Expression>& expressions = analysis.nest.expressions;
   for (ExpressionId user = 0; user < expressions.size(); ++user) {

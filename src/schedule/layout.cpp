@@ -12,6 +12,13 @@ int64_t Layout::span(AxisId axis) const {
   return digits[axis].empty() ? 1 : digits[axis].back().stride * digits[axis].back().extent;
 }
 
+int64_t Layout::in_block(AxisId axis) const {
+  int64_t count = 1;
+  for (const Digit& digit : digits[axis])
+    count *= digit.kind == VariableKind::grid ? 1 : digit.extent;
+  return count;
+}
+
 int64_t Layout::remaining(AxisId axis) const {
   return ceil_quotient(analysis_->most(axis), span(axis));
 }

@@ -34,7 +34,9 @@ class Layout {
 
   /// The coordinates that an axis's digits reach so far.
   [[nodiscard]] int64_t span(AxisId axis) const;
-  /// How many such spans cover the axis at its longest, and the bits that it takes to count them.
+  /// How many of those coordinates one block has.
+  [[nodiscard]] int64_t in_block(AxisId axis) const;
+  /// How many spans cover the axis at its longest, and the bits that it takes to count them.
   [[nodiscard]] int64_t remaining(AxisId axis) const;
   [[nodiscard]] int remaining_bits(AxisId axis) const { return bits_for(remaining(axis)); }
   /// The spans that cover the parallel axes at their typical extents.

@@ -7,9 +7,7 @@ namespace samebits::scheduling {
 void stash(StageBuilder& builder, ExpressionId expression, Point point, AxisId lead, AxisId axis,
            Digits digits) {
   if (builder.recipes.contains(expression) || !builder.analysis.depends(expression, axis)) return;
-  Digits cell{{.extent = 1}, {.extent = 1}};
-  for (const Digit& digit : builder.layout.digits[lead])
-    cell[0].extent *= digit.kind == VariableKind::grid ? 1 : digit.extent;
+  Digits cell{{.extent = builder.layout.in_block(lead)}, {.extent = 1}};
   for (const Digit& digit : digits) cell[1].extent *= digit.extent;
   const uint32_t region =
       builder.add_region(Space::shared, builder.analysis.nest.expressions[expression].dtype, cell);

@@ -20,9 +20,7 @@ void stage_factor(StageBuilder& builder, ExpressionId dot, const Factor& factor,
   constexpr int64_t kVectorBytes = 16;
   const Analysis& analysis = builder.analysis;
   const AxisId row = analysis.row;
-  int64_t height = 1;
-  for (const Digit& digit : factor.axis == kNone ? Digits{} : builder.layout.digits[factor.axis])
-    height *= digit.kind == grid ? 1 : digit.extent;
+  const int64_t height = factor.axis == kNone ? 1 : builder.layout.in_block(factor.axis);
   // Chains that start one vector apart, modulo the banks, can be read without conflicts.
   const int64_t pitch = kDotChain + (kVectorBytes / analysis.element_bytes(factor.source));
   const int64_t chains = length / kDotChain;
