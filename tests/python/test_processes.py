@@ -59,18 +59,23 @@ def test_the_default_device_belongs_to_one_thread():
 
 @pytest.mark.parametrize("read", ["sb.eval", "sb.digest", "float", "sb.jit(sb.negative)"])
 def test_other_threads_run_while_one_computes(read):
-    # Without forced switches, the second thread can only run if the first gives up the GIL.
+    # The work would take many seconds. Only a thread that runs meanwhile can see it half done.
     source = f"""
-        import sys, threading
-        x = sb.sin(sb.arange(200_000.0, device="reference")).sum()
-        read, go, seen = {read}, threading.Event(), []
-        sys.setswitchinterval(1000)
-        threading.Thread(target=lambda: (go.wait(), seen.append(1))).start()
-        go.set()
-        read(x)
-        print(seen)
+        import os, threading
+        first = x = sb.eye(1024, device="cpu")
+        sb.eval(first)
+        for _ in range(2000):
+            x = x @ first
+        x, before = x.sum(), sb.stats()["launched"]
+        def watch():
+            while (launched := sb.stats()["launched"] - before) == 0:
+                pass
+            print(launched < 2000, flush=True)
+            os._exit(0)
+        threading.Thread(target=watch).start()
+        {read}(x)
     """
-    assert run_python(source) == "[1]"
+    assert run_python(source, SAMEBITS_THREADS="1") == "True"
 
 
 def test_a_child_computes_after_fork_while_other_threads_work():
