@@ -48,12 +48,14 @@ check: all
 lint: configure
 	@$(MAKE) --no-print-directory run-linters
 
+# The browser's tests share one long visit, so they stay together.
+ON_WEBGPU := webgpu and not test_browser
 run-webgpu-tests:
-	$(PYTEST) -k webgpu
+	$(PYTEST) -k '$(ON_WEBGPU)'
 
 run-other-tests:
 	$(CTEST)
-	$(PYTEST) -k 'not webgpu'
+	$(PYTEST) -k 'not ($(ON_WEBGPU))'
 
 # The largest files start first, so that no core idles at the end.
 run-linters:
